@@ -34,10 +34,11 @@ def natural_order(labels: Iterable[str]) -> np.ndarray:
 # Every changed copy of a bank sorts the same ids again.
 @functools.lru_cache(maxsize=4)
 def _natural_order(labels: tuple[str, ...]) -> np.ndarray:
-    keys = [
-        ([int(part) if k % 2 else part for k, part in enumerate(_DIGITS.split(label))], label)
-        for label in labels
-    ]
+    keys = []
+    for label in labels:
+        parts: list[Any] = _DIGITS.split(label)
+        parts[1::2] = map(int, parts[1::2])
+        keys.append((parts, label))
     return np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=np.intp)
 
 
@@ -48,6 +49,11 @@ def text_labels(labels: Iterable[object], kind: str) -> pd.Index:
         repeated = name_some(index[index.duplicated()].unique())
         raise InputError(f"Each {kind} must appear once, but these repeat: {repeated}.")
     return index
+
+
+def row_counts(marks: np.ndarray) -> np.ndarray:
+    """The true cells in each row. Packing them first is several times faster than `sum(axis=1)`."""
+    return np.bitwise_count(np.packbits(marks, axis=1)).sum(axis=1, dtype=int)
 
 
 def as_list(value: Any) -> list[Any]:
@@ -181,9 +187,10 @@ class Responses:
         return pd.Series(self._mean_score(axis=0), index=self.items, name="accuracy")
 
     def _mean_score(self, axis: int) -> np.ndarray:
-        total = (self.values == 1).sum(axis=axis) if self.is_binary else np.nansum(self.values, axis=axis)
+        count = row_counts if axis else functools.partial(np.sum, axis=0, dtype=np.uint32)
+        total = count(self.values == 1) if self.is_binary else np.nansum(self.values, axis=axis)
         with np.errstate(invalid="ignore"):
-            return total / (self.values >= 0).sum(axis=axis)
+            return total / count(self.values >= 0)
 
     def __repr__(self) -> str:
         return f"Responses({len(self.models):,} models x {len(self.items):,} items)"
@@ -208,8 +215,10 @@ def require_binary(responses: Responses, method: str) -> None:
 
 def _sorted(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, dtype: type) -> np.ndarray:
     result: np.ndarray = np.empty(matrix.shape, dtype=dtype)
+    in_order = (columns == np.arange(len(columns))).all()
     for start in range(0, len(rows), _BLOCK):  # so that only one whole copy is made
-        result[start : start + _BLOCK] = matrix[rows[start : start + _BLOCK]].take(columns, axis=1)
+        block = matrix[rows[start : start + _BLOCK]]
+        result[start : start + _BLOCK] = block if in_order else block.take(columns, axis=1)
     result.flags.writeable = False
     return result
 

@@ -1,24 +1,91 @@
-"""One BLAS thread for our matrix products."""
+"""Large tables, worked on a block at a time, on the threads that BLAS would otherwise have taken.
 
-from collections.abc import Iterator
+BLAS's own threads spin while they wait for each other, which on a busy machine doubles the time of a fit.
+Their number also sets the order of its sums, and so the last bit of a result. Our threads sleep, and our
+blocks depend on the table's shape alone.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import pairwise
+from typing import TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
+
+Block = TypeVar("Block")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 4
+_CACHED_CELLS = 2**16
+_CELLS_TO_HALVE = 2**19  # a smaller product ends before a second thread has paid for its start
+_CELLS_TO_QUARTER = 2**23
+_FEWEST_SHARED_ROWS = 128
+_granted: ContextVar[int] = ContextVar("granted", default=0)
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Limit BLAS to one thread, within a block or as a decorator.
-
-    Our products are too thin for a second thread to pay, and on a busy machine each waits for the slower
-    one. The order of BLAS's sums, and so the last bit of a result, also depends on the number of threads.
-    """
-    with _controller().limit(limits=1):
+    """Limit BLAS to one thread, within a block or as a decorator. `in_threads` may use the others."""
+    if _granted.get():
         yield
+        return
+    libraries = _controller().lib_controllers
+    before = _granted.set(min([_MOST_THREADS, *(blas.num_threads for blas in libraries)]))
+    try:
+        with _controller().limit(limits=1):
+            yield
+    finally:
+        _granted.reset(before)
+
+
+@one_thread()
+def in_threads(function: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
+    """`function` of each block, in order. It gains where the time goes into NumPy's longer calls."""
+    count = min(_granted.get(), len(blocks))
+    if count < 2:
+        return list(map(function, blocks))
+    context = copy_context()  # it holds the caller's `np.errstate`
+    context.run(_granted.set, 1)
+
+    def work(block: Block) -> Result:
+        return context.copy().run(function, block)
+
+    with ThreadPoolExecutor(count - 1) as pool:
+        try:
+            begun = [pool.submit(work, block) for block in blocks]
+            own = []
+            while begun and begun[-1].cancel():  # this thread works from the other end
+                begun.pop()
+                own.append(work(blocks[len(begun)]))
+            return [future.result() for future in begun] + own[::-1]
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def row_blocks(n_rows: int, n_columns: int, *, cells: int = _CACHED_CELLS, fewest: int = 1) -> list[slice]:
+    """Runs of `fewest` rows or more that stay in the processor's cache. There is at least one."""
+    step = max(fewest, cells // max(n_columns, 1))
+    return [slice(start, start + step) for start in range(0, max(n_rows, 1), step)]
+
+
+def row_shares(n_rows: int, n_columns: int) -> list[slice]:
+    """One, two or four equal runs of rows, for matrix products, which are best left large."""
+    count = 2 ** sum(n_rows * n_columns >= least for least in (_CELLS_TO_HALVE, _CELLS_TO_QUARTER))
+    while count > 1 and n_rows < count * _FEWEST_SHARED_ROWS:
+        count //= 2
+    return [slice(*ends) for ends in pairwise(n_rows * share // count for share in range(count + 1))]
+
+
+def product(matrix: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    """`matrix @ factor`, with the matrix's rows shared among the threads."""
+    return np.concatenate(in_threads(lambda rows: matrix[rows] @ factor, row_shares(*matrix.shape)))
 
 
 @cache
 def _controller() -> ThreadpoolController:
     """Finding the loaded libraries takes as long as a small fit."""
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from irtbench.adaptive.accuracy_rules import AccuracyRules, make_accuracy_rules
 from irtbench.adaptive.forecast import Benchmark, describe_benchmark
@@ -13,6 +12,7 @@ from irtbench.adaptive.replay import model_seed
 from irtbench.adaptive.sampling import Draws, Sampler
 from irtbench.irt.bank import Bank
 from irtbench.responses import Responses
+from irtbench.threads import one_thread
 
 _BLOCK_CELLS = 400_000  # enough tests at once that Python's own time is small
 _CHECK_GROWTH = 1.3  # whether a block has ended is checked when it has grown by this factor
@@ -46,7 +46,7 @@ def replay_accuracy(
     order = np.nansum(answers, axis=1).repeat(runs).argsort(kind="stable")
     block = max(1, _BLOCK_CELLS // size)
     parts = []
-    with threadpool_limits(1):  # on a busy machine, a second thread slows such small products fourfold
+    with one_thread():
         for start in range(0, len(tests), block):
             some = tests.iloc[order[start : start + block]]
             estimates = _run(benchmark, answers[some.index // runs], some["seed"].tolist(), rules)

@@ -52,7 +52,7 @@ class Engine:
         rows = rows[given]
         self.n_items[rows] += 1
         self._posterior.update(rows, items[given], answers[given])
-        history = self._asked[rows, : self.step], self._answers[rows, : self.step]
+        history = self._asked[:, : self.step], self._answers[:, : self.step]
         self._theta[rows], self._sd[rows] = self._posterior.estimate(rows, *history)
         self._prepare()
 

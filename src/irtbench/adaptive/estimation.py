@@ -53,7 +53,7 @@ class Posterior:
                 self._density[tests] = density
 
     def estimate(self, rows: np.ndarray, items: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Ability and its standard error. `items` and `answers` are the (rows, steps) history.
+        """Ability and its standard error. `items` and `answers` are every test's history, by step.
 
         The EAP's error is the posterior SD. ATLAS and the MAP use 1 / sqrt(information + 1).
         """
@@ -65,9 +65,9 @@ class Posterior:
             if self._estimator == "eap":
                 return theta, np.sqrt(np.maximum(second / total - theta**2, 1e-12))
         information = curves.information(
-            theta[:, None], *(parameter[items] for parameter in self._parameters)
+            theta[:, None], *(parameter[items[rows]] for parameter in self._parameters)
         )
-        return theta, (np.where(np.isnan(answers), 0, information).sum(axis=1) + 1) ** -0.5
+        return theta, (np.where(np.isnan(answers[rows]), 0, information).sum(axis=1) + 1) ** -0.5
 
     def _tabulate(self, items: np.ndarray) -> None:
         a, b, c = (parameter[items, None] for parameter in self._parameters)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from irtbench.threads import product
+
 _CANDIDATES = 24
 
 
@@ -12,23 +14,23 @@ def forward_selection(features: np.ndarray, targets: np.ndarray, ridge: float, c
     to each item's mean square. Ties go to the first item. Products are taken in the features' precision.
     """
     n_models, n_items = features.shape
-    covariance = (features.T @ targets.astype(features.dtype)).astype(float) / n_models
+    covariance = (targets.astype(features.dtype).T @ features).astype(float) / n_models
     variance = np.mean(features**2, axis=0, dtype=float) + ridge
     basis = np.zeros((count, n_items))  # a pivoted Cholesky factor
     chosen: list[int] = []
     products: dict[int, np.ndarray] = {}
     for row in basis:
-        gain = np.sum(covariance**2, axis=1) / variance
+        gain = np.sum(covariance**2, axis=0) / variance
         gain[chosen] = -1
         item = int((gain >= gain.max() * (1 - 1e-9)).argmax())  # identical items tie on every processor
         if item not in products:
             # One pass over the matrix serves the runners-up too, which are often chosen next.
             leaders = {item, *np.argsort(-gain)[:_CANDIDATES].tolist()}
             wanted = sorted(leaders - products.keys())
-            products.update(zip(wanted, features[:, wanted].T @ features, strict=True))
+            products.update(zip(wanted, product(features.T, features[:, wanted]).T, strict=True))
         pivot = np.sqrt(variance[item])
-        row[:] = (products[item] / n_models - basis[:, item] @ basis) / pivot
-        covariance -= np.outer(row, covariance[item] / pivot)
+        row[:] = (products[item] / n_models - basis[: len(chosen), item] @ basis[: len(chosen)]) / pivot
+        covariance -= np.outer(covariance[:, item] / pivot, row)
         variance -= row**2
         chosen.append(item)
     return np.array(chosen)

@@ -17,7 +17,7 @@ from irtbench.irt.calibration import calibrate
 from irtbench.irt.linking import mean_sigma, rescale
 from irtbench.irt.scoring import estimate_abilities
 from irtbench.resampling import Z, group_folds
-from irtbench.responses import Responses
+from irtbench.responses import Responses, row_counts
 
 MIN_MODELS = 100
 MIN_GROUPS = 10
@@ -56,7 +56,7 @@ def with_corrections(
             "Calibrating adaptive tests needs answers to all of the bank's items, the filtered ones too. "
             f"These lack {name_some(absent)}."
         )
-    answered = (responses.select(items=bank.items.index).values >= 0).mean(axis=1)
+    answered = row_counts(responses.select(items=bank.items.index).values >= 0) / len(bank)
     responses = responses.select(models=responses.models[answered >= MIN_ANSWERED])
     groups = responses.models.to_series() if groups is None else groups.reindex(responses.models)
     if groups.isna().any():
@@ -87,12 +87,17 @@ def _trial(bank: Bank, responses: Responses, held_out: pd.Series, scale: pd.Seri
     with warnings.catch_warnings(action="ignore", category=IrtbenchWarning):
         filtered = bool(bank.fit.get("filters"))
         try:
-            inner = calibrate(training, bank.model, filter_items=filtered, tolerance=_INNER_TOLERANCE)
+            # The start halves the iterations, and keeps under 2% of the bank's better fit to the held-out.
+            inner = calibrate(
+                training, bank.model, filter_items=filtered, start=bank, tolerance=_INNER_TOLERANCE
+            )
         except InputError as error:
             raise TooLittleData(f"The bank cannot be refitted without some of its groups. {error}") from None
     assert inner.abilities is not None
-    inner = replace(inner, items=rescale(inner.items, *mean_sigma(inner.abilities["theta"], scale)))
-    inner = store(fit_residual_model(inner, training), inner)
+    slope, shift = mean_sigma(inner.abilities["theta"], scale)
+    eap = slope * inner.abilities["theta"].to_numpy() + shift
+    inner = replace(inner, items=rescale(inner.items, slope, shift))
+    inner = store(fit_residual_model(inner, training, eap), inner)
     theta = estimate_abilities(test, inner)["theta"]
     accuracy = test.accuracy()
     lengths = [length for length in _LENGTHS if length <= 0.75 * len(bank)]

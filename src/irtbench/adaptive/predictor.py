@@ -14,6 +14,7 @@ from irtbench.irt import accuracy
 from irtbench.irt.bank import Bank
 from irtbench.irt.curves import logit
 from irtbench.responses import Responses, natural_order, require_responses
+from irtbench.threads import in_threads, row_blocks
 
 VERSION = 1
 FACTORS = 16
@@ -24,6 +25,7 @@ _INTERCEPT_SCALE = 5.0  # intercepts are penalised this many times less than loa
 _LONGEST_STEP = 4.5  # in logits
 _RECALLED_MODELS = 200
 _DECIMALS = 3
+_CELLS_AT_ONCE = 2**17
 
 
 def with_predictor(bank: Bank, responses: Responses, *, previous: Bank | None = None) -> Bank:
@@ -95,18 +97,12 @@ def fit_factors(scores: np.ndarray, n_factors: int = FACTORS) -> tuple[np.ndarra
     intercept = logit(easiness)
     ridge = _RIDGE * float(np.sqrt(scores.shape).sum() * np.sqrt(answered.mean()))
     constant = np.full(len(scores), _INTERCEPT_SCALE, dtype=np.float32)
-
-    def residuals_and_weights() -> tuple[np.ndarray, np.ndarray]:
-        chance = sigmoid(factors @ loadings.T + intercept)
-        residuals = scores - chance
-        weights = chance * (1 - chance)
-        return (residuals, weights) if mask is None else (residuals * mask, weights * mask)
-
+    by_model = scores, mask
+    by_item = scores.T.copy(), None if mask is None else mask.T.copy()
     for _ in range(_SWEEPS):
-        factors = _newton_step(factors, loadings, *residuals_and_weights(), ridge)
-        residuals, weights = residuals_and_weights()
+        factors = _newton_step(factors, loadings, intercept, *by_model, ridge)
         items = np.column_stack([loadings, intercept / _INTERCEPT_SCALE])
-        items = _newton_step(items, np.column_stack([factors, constant]), residuals.T, weights.T, ridge)
+        items = _newton_step(items, np.column_stack([factors, constant]), 0, *by_item, ridge)
         loadings = items[:, :-1]
         intercept = items[:, -1] * _INTERCEPT_SCALE
     return intercept + loadings @ factors.mean(axis=0), _standardised(factors, loadings)
@@ -125,21 +121,47 @@ def _principal_factors(residuals: np.ndarray, n_factors: int) -> tuple[np.ndarra
 
 
 def _newton_step(
-    rows: np.ndarray, design: np.ndarray, residuals: np.ndarray, weights: np.ndarray, ridge: float
+    rows: np.ndarray,
+    design: np.ndarray,
+    offset: np.ndarray | float,
+    scores: np.ndarray,
+    mask: np.ndarray | None,
+    ridge: float,
 ) -> np.ndarray:
     """One step for every row's logistic regression on `design`.
 
     The rows share one Hessian, up to a factor. Each then moves as far as its own curvature says.
     """
-    shared = weights.mean(axis=0) / max(float(weights.mean()), 1e-12)
-    curvatures, axes = np.linalg.eigh((design * shared[:, None]).T @ design)
-    gradient = residuals @ design - ridge * rows
-    direction = (gradient @ axes / (weights.mean(axis=1)[:, None] * curvatures + ridge)) @ axes.T
-    change = np.square(direction @ design.T)
-    curvature = np.einsum("ij,ij->i", change, weights) + ridge * np.square(direction).sum(axis=1)
+    blocks = row_blocks(*scores.shape, cells=_CELLS_AT_ONCE, fewest=32)
+    terms = np.ascontiguousarray(design.T)
+
+    def slope_and_weights(block: slice) -> tuple[np.ndarray, ...]:
+        logits = rows[block] @ terms
+        logits += offset
+        chance = sigmoid(logits)
+        weights = 1 - chance
+        if mask is not None:
+            chance *= mask[block]
+        weights *= chance
+        residuals = np.subtract(scores[block], chance, out=chance)
+        return residuals @ design, weights, weights.mean(axis=1), weights.sum(axis=0)
+
+    slopes, weights, by_row, by_column = zip(*in_threads(slope_and_weights, blocks), strict=True)
+    typical = np.concatenate(by_row)
+    shared = sum(by_column) / max(float(typical.sum()), 1e-12)
+    curvatures, axes = np.linalg.eigh((terms * shared) @ design)
+    gradient = np.concatenate(slopes) - ridge * rows
+    direction = (gradient @ axes / (typical[:, None] * curvatures + ridge)) @ axes.T
+
+    def along_direction(number: int) -> np.ndarray:
+        change = direction[blocks[number]] @ terms
+        change *= change
+        return np.array([np.vecdot(change, weights[number]), change.max(axis=1)])
+
+    curvature, greatest = np.hstack(in_threads(along_direction, range(len(blocks))))
+    curvature += ridge * np.square(direction).sum(axis=1)
     length = (direction * gradient).sum(axis=1) / (curvature + 1e-12)
-    longest = _LONGEST_STEP / np.sqrt(change.max(axis=1) + 1e-12)
-    return rows + direction * np.minimum(length, longest)[:, None]
+    return rows + direction * np.minimum(length, _LONGEST_STEP / np.sqrt(greatest + 1e-12))[:, None]
 
 
 def _standardised(factors: np.ndarray, loadings: np.ndarray) -> np.ndarray:

@@ -94,13 +94,16 @@ def _blocks(responses: Responses, bank: Bank) -> Iterator[tuple[slice, np.ndarra
     step = int(np.clip(_CELLS_AT_ONCE // len(bank), 1, _MODELS_AT_ONCE))
     for start in range(0, max(len(shared.models), 1), step):
         rows = slice(start, start + step)
-        answers = np.full((len(shared.models[rows]), len(bank)), np.nan, dtype=np.float32)
-        answers[:, columns] = shared.values[rows]
+        answers = shared.values[rows]
+        if len(columns) < len(bank):
+            answers = np.full((len(answers), len(bank)), np.nan, dtype=np.float32)
+            answers[:, columns] = shared.values[rows]
         yield rows, answers
 
 
 def _by_model(parts: list[pd.DataFrame], responses: Responses) -> pd.DataFrame:
     """A model without a single answer has no estimates, not those of the prior."""
     table = pd.concat(parts).set_axis(responses.models)
-    table.loc[table["n_items"] == 0, table.select_dtypes(float).columns] = np.nan
+    if (silent := table["n_items"] == 0).any():
+        table.loc[silent, table.select_dtypes(float).columns] = np.nan
     return table

@@ -8,9 +8,10 @@ from irtbench.irt import curves
 from irtbench.irt.accuracy import filtered_chances, filtered_items
 from irtbench.irt.bank import Bank
 from irtbench.resampling import Z
+from irtbench.responses import row_counts
+from irtbench.threads import in_threads, row_blocks
 
 _LEAST_VARIANCE = 0.01  # keeps one surprise on a near-certain item from dominating the residuals
-_CELLS_AT_ONCE = 2**15
 
 
 def score_answers(
@@ -21,17 +22,17 @@ def score_answers(
     `theta` and `sd` are the uncorrected estimates. Accuracy is the prediction of `irt.accuracy`, with the
     chances adjusted by the corrections, if any. `bank_accuracy` leaves out the filtered items.
     """
-    n_items = np.count_nonzero(answers >= 0, axis=1)
-    n_right = np.count_nonzero(answers == 1, axis=1)
+    n_items = row_counts(answers >= 0)
+    n_right = row_counts(answers == 1)
     n_excluded = len(filtered_items(bank))
     parameters = bank.parameters
     regression = (
         None if corrections is None else FactorRegression(corrections.loadings, corrections.uniqueness)
     )
-    parts = [
-        _unseen_items(answers[rows], theta[rows], sd[rows], parameters, regression)
-        for rows in row_blocks(*answers.shape)
-    ]
+    parts = in_threads(
+        lambda rows: _unseen_items(answers[rows], theta[rows], sd[rows], parameters, regression),
+        row_blocks(*answers.shape, fewest=8),
+    )
     unseen_right, variance, factors, covariance, weights = map(np.concatenate, zip(*parts, strict=True))
     if corrections is None:
         ability = theta
@@ -67,16 +68,12 @@ def score_answers(
     )
 
 
-def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
-    """Runs of rows that are small enough to stay in the processor's cache. There is at least one."""
-    step = max(8, _CELLS_AT_ONCE // n_columns)
-    return [slice(start, start + step) for start in range(0, max(n_rows, 1), step)]
-
-
 def standardised_residuals(answers: np.ndarray, chance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Residuals, which are 0 for items not seen, and the SD that each was divided by."""
     spread = _spread(chance)
-    return np.where(np.isnan(answers), 0, (answers - chance) / spread), spread
+    residuals = (answers - chance) / spread
+    residuals[np.isnan(answers)] = 0
+    return residuals, spread
 
 
 def _spread(chance: np.ndarray) -> np.ndarray:
@@ -96,8 +93,9 @@ class FactorRegression:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each model's factors and their covariance, from matrices whose columns are these `items`."""
         size = len(self.loadings)
-        precision = (seen.astype(self._products.dtype) @ self._products[items]).reshape(-1, size, size)
-        covariance = np.linalg.inv(precision + np.eye(size))
+        patterns = seen[:1] if seen.all() else seen
+        precision = (patterns.astype(self._products.dtype) @ self._products[items]).reshape(-1, size, size)
+        covariance = np.broadcast_to(np.linalg.inv(precision + np.eye(size)), (len(seen), size, size))
         return np.einsum("mij,mj->mi", covariance, residuals @ self._weighted[items]), covariance
 
 
@@ -126,6 +124,8 @@ def _unseen_items(
     factors, covariance = regression.scores(residuals, ~missing[:, asked], asked)
     spread = _spread(chance)
     spread *= unseen
-    chance += spread * (factors @ regression.loadings)
+    shift = factors @ regression.loadings
+    shift *= spread
+    chance += shift
     expected = np.vecdot(chance.clip(0, 1, out=chance), unseen)
     return expected, variance, factors, covariance, spread @ regression.loadings.T

@@ -8,9 +8,11 @@ from irtbench.adaptive.rules import Rules
 from irtbench.irt import curves
 from irtbench.irt.bank import Bank
 from irtbench.irt.quadrature import LIMIT
+from irtbench.threads import in_threads, row_blocks
 
 _SPACING = 0.01  # items are ranked at the ability rounded to this, once for all tests
 _CENTRAL = 0.5
+_LEAST_DEPTH = 128
 
 
 class Selector:
@@ -24,7 +26,7 @@ class Selector:
         self._bank, self._rules, self._static = bank, rules, static
         self._parameters = bank.parameters
         self._rankings = np.empty((round(2 * LIMIT / _SPACING) + 1, len(bank)), dtype=np.int32)
-        self._ranked = np.zeros(len(self._rankings), dtype=bool)
+        self._depths = np.zeros(len(self._rankings), dtype=int)
         self._open = np.ones((len(seeds), len(bank)), dtype=bool)
         self._luck = np.zeros(self._open.shape, dtype=np.float32)
         if rules.candidates > 1 or rules.max_exposure < 1:
@@ -35,9 +37,8 @@ class Selector:
 
     def choose(self, rows: np.ndarray, theta: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
         """For tests with an open item: the item to ask at `step` (from 0), and the most informative one."""
-        nodes = self._nodes(theta)
         wanted = np.minimum(self._rules.candidates, self.n_open[rows])
-        best, drawn = self._scan(rows, self._rankings, nodes, (self._luck[rows, step] * wanted).astype(int))
+        best, drawn = self._scan(rows, theta, (self._luck[rows, step] * wanted).astype(int))
         if step == 0 and self._rules.central_start:
             central = self._open[rows] & (np.abs(self._parameters[1]) < _CENTRAL)
             place = (self._luck[rows, 0] * central.sum(axis=1)).astype(int)
@@ -51,24 +52,38 @@ class Selector:
         self._open[rows, items] = False
         self.n_open[rows] -= 1
 
-    def _nodes(self, theta: np.ndarray) -> np.ndarray:
-        nodes = np.rint((theta + LIMIT) / _SPACING).astype(int)
-        if not self._ranked[nodes].all():
-            new = np.unique(nodes[~self._ranked[nodes]])
-            information = curves.information(new[:, None] * _SPACING - LIMIT, *self._parameters)
-            self._rankings[new], self._ranked[new] = np.argsort(-information, axis=1, kind="stable"), True
-        return nodes
+    def _rank(self, nodes: np.ndarray, depth: int) -> None:
+        """Rank at least the `depth` most informative items at each of these nodes."""
+        new = np.unique(nodes[self._depths[nodes] < depth])
+        if not len(new):
+            return
+        depth = min(len(self._bank), max(2 * depth, _LEAST_DEPTH))
 
-    def _scan(
-        self, rows: np.ndarray, rankings: np.ndarray, nodes: np.ndarray, place: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+        def rank(block: slice) -> None:
+            information = curves.information(new[block, None] * _SPACING - LIMIT, *self._parameters)
+            self._rankings[new[block], :depth] = _greatest(information, depth)
+
+        in_threads(rank, row_blocks(len(new), len(self._bank)))
+        self._depths[new] = depth
+
+    def _scan(self, rows: np.ndarray, theta: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first open item of each ranking, and the one at `place`. Only the top need be read."""
-        depth = len(self._bank) - self.n_open[rows].min() + self._rules.candidates
-        top = rankings[nodes, :depth]
+        nodes = np.rint((theta + LIMIT) / _SPACING).astype(int)
+        depth = min(len(self._bank), len(self._bank) - self.n_open[rows].min() + self._rules.candidates)
+        self._rank(nodes, depth)
+        top = self._rankings[nodes, :depth]
         is_open = self._open.take(top + len(self._bank) * rows[:, None])
         each = np.arange(len(rows))
         first = top[each, is_open.argmax(axis=1)]
         return first, top[each, _nth_true(is_open, place)] if place.any() else first
+
+
+def _greatest(table: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's `count` greatest values, in order. Ties go to the first column."""
+    lesser = table < np.partition(table, -count, axis=1)[:, -count, None]
+    columns = np.argsort(lesser, axis=1, kind="stable")[:, : table.shape[1] - lesser.sum(axis=1).min()]
+    order = np.argsort(-np.take_along_axis(table, columns, axis=1), axis=1, kind="stable")
+    return np.take_along_axis(columns, order[:, :count], axis=1)
 
 
 def _nth_true(mask: np.ndarray, place: np.ndarray) -> np.ndarray:

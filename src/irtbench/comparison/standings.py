@@ -6,7 +6,8 @@ import scipy
 
 from irtbench.comparison import inference
 from irtbench.comparison.paired import ROUNDING, binary_rows
-from irtbench.responses import Responses
+from irtbench.responses import Responses, row_counts
+from irtbench.threads import in_threads
 
 _BLOCK = 256
 
@@ -32,12 +33,8 @@ def standings(responses: Responses, *, level: float = 0.95) -> pd.DataFrame:
             continue
         members = members[np.argsort(accuracy[members], kind="stable")]  # so that close rivals are neighbours
         tests = _PairTests(responses.values[members], level)
-        for start in range(0, len(members), _BLOCK):
-            rows = slice(start, start + _BLOCK)
-            lead, shown = tests.leads(rows)
-            ranks[members[rows], 0] = 1 + (lead < 0).sum(axis=1)
-            ranks[members[rows], 1] = 1 + (shown & (lead < 0)).sum(axis=1)
-            ranks[members[rows], 2] = len(members) - (shown & (lead > 0)).sum(axis=1)
+        blocks = [slice(start, start + _BLOCK) for start in range(0, len(members), _BLOCK)]
+        ranks[members] = np.concatenate(in_threads(tests.ranks, blocks))
     table = pd.DataFrame(ranks, index=responses.models, columns=["rank", "rank_low", "rank_high"])
     table = table.astype("Int64").assign(could_be_first=ranks[:, 1] == 1)
     table.insert(0, "group", groups)
@@ -88,6 +85,14 @@ class _PairTests:
         # By the number of discordant items: the smallest lead that McNemar's exact test accepts.
         self.least_lead = counts - 2 * (_fair_coin_quantile(self.alpha / 2, counts) - 1)
         self.least_t = inference.t_quantile(counts - 1, 1 - self.alpha)
+
+    def ranks(self, rows: slice) -> np.ndarray:
+        """For each of these rows, its rank and the two ends of its range."""
+        lead, shown = self.leads(rows)
+        behind, shown_behind, shown_ahead = map(
+            row_counts, (lead < 0, shown & (lead < 0), shown & (lead > 0))
+        )
+        return np.column_stack([1 + behind, 1 + shown_behind, len(self.values) - shown_ahead])
 
     def leads(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
         """The total lead of each of these rows over every model, and whether it is significant."""

@@ -31,6 +31,9 @@ class Answers:
         """`answered`, or one row of ones that stands for every model."""
         return np.ones_like(self.right[:1]) if self.answered is None else self.answered
 
+    def rows(self, block: slice) -> "Answers":
+        return Answers(self.right[block], None if self.answered is None else self.answered[block])
+
     def columns(self, block: slice | np.ndarray) -> "Answers":
         return Answers(self.right[:, block], None if self.answered is None else self.answered[:, block])
 

@@ -21,7 +21,8 @@ def logit(chance: Number) -> np.ndarray:
 
 
 def probability(theta: Number, a: Number, b: Number, c: Number) -> np.ndarray:
-    return c + (1 - c) * expit(a * (theta - b))
+    with np.errstate(over="ignore"):
+        return c + (1 - c) / (1 + np.exp(a * (b - theta)))
 
 
 def log_probabilities(theta: Number, a: Number, b: Number, c: Number) -> tuple[np.ndarray, np.ndarray]:

@@ -11,16 +11,17 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import eigsh
 
 from irtbench.errors import InputError
+from irtbench.irt import curves
 from irtbench.irt.bank import Bank
 from irtbench.irt.person_fit import aligned_theta
 from irtbench.irt.scoring import shared_items
 from irtbench.irt.suspects import group_membership
 from irtbench.responses import Responses
+from irtbench.threads import in_threads, row_blocks
 
 THRESHOLD = 0.2
 MOST_ITEMS_AT_ONCE = 15_000  # 900 MB of correlations
 _FEWEST_SHARED = 4
-_BLOCK = 64
 _TILE = 1024
 
 
@@ -87,9 +88,13 @@ def residuals(responses: Responses, bank: Bank, abilities: pd.DataFrame | None =
     """x - P(theta) on the items that both have, with shape (models, items). Missing stays NaN."""
     responses, bank = shared_items(responses, bank)
     theta = aligned_theta(responses, bank, abilities)
-    left = responses.values.copy()
-    for start in range(0, len(theta), _BLOCK):
-        left[start : start + _BLOCK] -= bank.probability(theta[start : start + _BLOCK])
+    parameters = bank.parameters
+    left = np.empty_like(responses.values)
+
+    def fill(rows: slice) -> None:
+        left[rows] = responses.values[rows] - curves.probability(theta[rows, None], *parameters)
+
+    in_threads(fill, row_blocks(*responses.shape))
     return left
 
 

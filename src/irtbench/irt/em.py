@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from irtbench.irt.maximisation import NO_PRIORS, Counts, Priors, log_curves, max
 from irtbench.irt.population import Population
 from irtbench.irt.quadrature import FEWEST_NODES, KNOTS, Grid, even_grid, grid_for, posterior
 from irtbench.irt.starts import CATALOGUE, best_starts
+from irtbench.threads import in_threads, row_shares
 
 # The iterations that look for each item's other optimum. Earlier ones would lock in a wrong scale.
 _SEARCHES = (3, 6)
@@ -84,17 +86,26 @@ class Anchors:
 def expect(data: Answers, items: np.ndarray, grid: Grid, population: Population | None = None) -> Expectation:
     """The E-step (Bock and Aitkin, 1981): each model's posterior, and the counts that they imply."""
     log_odds, log_wrong = log_curves(items, grid.knots)
-    log_likelihood = data.right @ log_odds
-    log_likelihood += data.sum_over_items(log_wrong)
-    if population is not None:
-        log_likelihood += population.log_ratio(grid.knots)
-    weights, marginal = posterior(log_likelihood, grid)
-    on_knots = grid.basis @ weights.T
-    attempts = on_knots.sum(axis=1, keepdims=True) if data.answered is None else on_knots @ data.answered
-    counts = Counts((on_knots @ data.right).T, attempts.T, grid.knots)
+    log_ratio = None if population is None else population.log_ratio(grid.knots)
+
+    def of_models(rows: slice) -> tuple[np.ndarray, ...]:
+        part = data.rows(rows)
+        log_likelihood = part.right @ log_odds
+        log_likelihood += part.sum_over_items(log_wrong)
+        if log_ratio is not None:
+            log_likelihood += log_ratio[rows]
+        weights, marginal = posterior(log_likelihood, grid)
+        on_knots = grid.basis @ weights.T
+        attempts = on_knots.sum(axis=1, keepdims=True) if part.answered is None else on_knots @ part.answered
+        return on_knots @ part.right, attempts, on_knots, marginal
+
+    right, attempts, on_knots, marginal = zip(
+        *in_threads(of_models, row_shares(*data.right.shape)), strict=True
+    )
+    counts = Counts(reduce(np.add, right).T, reduce(np.add, attempts).T, grid.knots)
     # The spline reproduces polynomials, so the knots give the same moments as the nodes.
-    square, theta = counts.powers[:2].astype(float) @ on_knots
-    return Expectation(counts, theta, np.maximum(square - theta**2, 0), float(marginal.sum()))
+    square, theta = counts.powers[:2].astype(float) @ np.hstack(on_knots)
+    return Expectation(counts, theta, np.maximum(square - theta**2, 0), float(np.hstack(marginal).sum()))
 
 
 def first_guess(data: Answers, width: int) -> np.ndarray:

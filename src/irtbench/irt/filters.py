@@ -1,35 +1,36 @@
 """Classical item statistics, and ATLAS's filters on them."""
 
+from functools import reduce
 from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 
 from irtbench.irt.answers import Answers
-from irtbench.responses import Responses
+from irtbench.responses import Responses, row_counts
+from irtbench.threads import in_threads, row_blocks
 
 FILTERS = {"min_sd": 0.01, "max_accuracy": 0.95, "min_point_biserial": 0.1}
 UNANSWERED = "no responses"
 FEWEST_TO_FILTER = 20  # fewer answers cannot show that an item's accuracy is over 95%
 _FEWEST_FOR_CORRELATION = 50
 _FEWEST_TO_BE_A_COPY = 30  # on fewer items, different models often give the same answers
-_BLOCK = 256
 
 
 def item_statistics(responses: Responses) -> pd.DataFrame:
     """Per item: `n` answers, `accuracy`, and `point_biserial`, its correlation with the models' accuracy."""
-    of_scores = np.zeros((3, responses.shape[1]))
-    of_answers = np.zeros((3, responses.shape[1]))
-    for start in range(0, responses.shape[0], _BLOCK):
-        block = responses.values[start : start + _BLOCK]
+
+    def sums(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        block = responses.values[rows]
         answers = Answers.of(block, float)
         n_answered = block.shape[1] if answers.answered is None else answers.answered.sum(axis=1)
         total = answers.right.sum(axis=1) / np.maximum(n_answered, 1)
         powers = np.stack([np.ones_like(total), total, total**2])
-        of_scores += powers @ answers.right
-        of_answers += (
-            powers.sum(axis=1, keepdims=True) if answers.answered is None else powers @ answers.answered
-        )
+        everyone = np.broadcast_to(powers.sum(axis=1, keepdims=True), (3, block.shape[1]))
+        return powers @ answers.right, everyone if answers.answered is None else powers @ answers.answered
+
+    parts = zip(*in_threads(sums, row_blocks(*responses.shape, fewest=64)), strict=True)
+    of_scores, of_answers = (reduce(np.add, part) for part in parts)
     n, total_sum, square_sum = of_answers
     with np.errstate(invalid="ignore", divide="ignore"):
         accuracy = of_scores[0] / n
@@ -44,7 +45,7 @@ def item_statistics(responses: Responses) -> pd.DataFrame:
 def distinct_models(responses: Responses) -> int:
     """The number of models, with exact copies of one set of answers counted once."""
     answered = responses.values >= 0
-    long_enough = answered.sum(axis=1, dtype=np.uint32) >= _FEWEST_TO_BE_A_COPY
+    long_enough = row_counts(answered) >= _FEWEST_TO_BE_A_COPY
     if responses.is_binary:
         cells = np.hstack([np.packbits(answered, axis=1), np.packbits(responses.values > 0, axis=1)])
     else:

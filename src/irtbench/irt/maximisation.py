@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from irtbench.irt.curves import expit
+from irtbench.threads import in_threads
 
 _LARGEST_STEP = 2.0
 _SETTLED = 0.1  # a step this short in every parameter needs neither a line search nor a successor
@@ -130,10 +131,10 @@ def maximise(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Better items, and the Cholesky factor of each one's curvature at the start."""
     if len(items) > _BLOCK:
-        parts = [
-            maximise(items[rows], counts.of(rows), priors, fixed_slope=fixed_slope)
-            for rows in item_blocks(len(items))
-        ]
+        parts = in_threads(
+            lambda rows: maximise(items[rows], counts.of(rows), priors, fixed_slope=fixed_slope),
+            item_blocks(len(items)),
+        )
         improved, curvatures = zip(*parts, strict=True)
         return np.concatenate(improved), np.concatenate(curvatures)
     items, moving = items.copy(), np.arange(len(items))

@@ -4,14 +4,12 @@ import numpy as np
 import pandas as pd
 
 from irtbench.errors import InputError, name_some
-from irtbench.irt import curves
 from irtbench.irt.answers import Answers
 from irtbench.irt.bank import PARAMETERS_PER_ITEM, Bank
 from irtbench.irt.dispersion import cell_weights
 from irtbench.irt.scoring import estimate_abilities, shared_items
 from irtbench.responses import Responses
-
-_CELLS_AT_ONCE = 2**14
+from irtbench.threads import in_threads, row_blocks
 
 
 def person_fit(responses: Responses, bank: Bank, abilities: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -64,26 +62,28 @@ def aligned_theta(responses: Responses, bank: Bank, abilities: pd.DataFrame | No
 def _lz_parts(responses: Responses, bank: Bank, theta: np.ndarray) -> np.ndarray:
     """The numerator and the denominator of lz*, with shape (2, models)."""
     weights = cell_weights(responses, bank.dispersion)
-    step = max(1, _CELLS_AT_ONCE // len(bank))
-    parts = np.empty((2, len(theta)))
-    for start in range(0, len(theta), step):
-        rows = slice(start, start + step)
+    parameters = bank.parameters
+
+    def of_models(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         answers = Answers.of(responses.values[rows], float, None if weights is None else weights[rows])
-        parts[:, rows] = _lz_block(answers, theta[rows], bank)
-    return parts
+        return _lz_block(answers, theta[rows], *parameters)
+
+    return np.hstack(in_threads(of_models, row_blocks(*responses.shape)))
 
 
-def _lz_block(answers: Answers, theta: np.ndarray, bank: Bank) -> tuple[np.ndarray, np.ndarray]:
-    a, b, c = bank.parameters
-    logit = np.clip(a * (theta[:, None] - b), -300, 300)
-    sigmoid, known = curves.known_share(logit, c)
-    p = c + (1 - c) * sigmoid
-    q = (1 - c) / (1 + np.exp(logit))
+def _lz_block(
+    answers: Answers, theta: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    known = np.exp(np.clip(a * (theta[:, None] - b), -300, 300))
+    odds = (known + c) / (1 - c)
+    q = 1 / (1 + odds)
+    p = odds * q
     variance = p * q * answers.attempts
-    w = np.log(p / q)
-    r = a * known
+    w = np.log(odds)
+    r = known / odds * (a / (1 - c))
     with np.errstate(invalid="ignore", divide="ignore"):
-        k = np.vecdot(variance * r, w) / np.vecdot(variance * r, r)
+        slope = variance * r
+        k = np.vecdot(slope, w) / np.vecdot(slope, r)
         uncorrected = np.vecdot(variance * w, w)
         w -= k[:, None] * r
         corrected = np.vecdot(variance * w, w)

@@ -115,9 +115,15 @@ def _b_splines(points: np.ndarray) -> np.ndarray:
     beyond = LIMIT + 0.01 + np.arange(_DEGREE + 1)
     skipped = (_DEGREE + 1) // 2
     breaks = np.concatenate([-beyond[::-1], KNOTS[skipped:-skipped], beyond])
-    past = points[:, None] - breaks
-    splines = ((past[:, :-1] >= 0) & (past[:, 1:] < 0)).astype(float)
+    # Only the splines that begin in a point's interval, or in the few before it, are not 0 there.
+    interval = np.searchsorted(breaks, points, side="right") - 1
+    near = breaks[interval + np.arange(1 - _DEGREE, _DEGREE + 1)[:, None]]
+    values = np.ones((1, len(points)))
     for degree in range(1, _DEGREE + 1):
-        rising = splines * past[:, :-degree] / (breaks[degree:] - breaks[:-degree])
-        splines = rising[:, :-1] + (splines - rising)[:, 1:]
+        left, right = near[_DEGREE - degree : _DEGREE], near[_DEGREE : _DEGREE + degree]
+        rising = values * (points - left) / (right - left)
+        values = np.vstack([values - rising, 0 * points])
+        values[1:] += rising
+    splines = np.zeros((len(points), len(KNOTS)))
+    splines[np.arange(len(points)), interval + np.arange(-_DEGREE, 1)[:, None]] = values
     return splines

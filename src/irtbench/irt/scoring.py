@@ -1,6 +1,7 @@
 """Abilities against a fixed bank: EAP, MAP and Warm's weighted likelihood estimate (WLE)."""
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ from irtbench.irt.answers import Answers
 from irtbench.irt.bank import Bank
 from irtbench.irt.dispersion import cell_weights, has_mean_scores, own_weights
 from irtbench.irt.quadrature import LIMIT, nodes_needed
-from irtbench.responses import Responses, require_responses
+from irtbench.responses import Responses, require_responses, row_counts
+from irtbench.threads import in_threads, row_shares
 
 METHODS = ("eap", "map", "wle")
 _MODELS_AT_ONCE = 4096
@@ -50,7 +52,7 @@ def _weighted_abilities(
     grid = _FineGrid(bank, 1.0 if weights is None else float(weights.mean(axis=1).max(initial=1)))
     parts = [grid.estimate(*block, method) for block in _blocks(responses, weights)]
     table = pd.concat(parts).set_axis(responses.models)
-    table.insert(2, "n_items", np.count_nonzero(responses.values >= 0, axis=1))
+    table.insert(2, "n_items", row_counts(responses.values >= 0))
     table.loc[table["n_items"] == 0, ["theta", "se", "range"]] = np.nan, np.nan, ""
     return table
 
@@ -106,20 +108,29 @@ class _FineGrid:
 
         The curves are tabulated for a few items at a time, so memory does not grow with the bank.
         """
-        log_likelihood = np.zeros((len(scores), len(self.nodes)))
-        # These stay one row, which stands for every model, unless some answer is missing or weighted.
-        all_wrong, information = np.zeros((2, 1, len(self.nodes)))
-        step = max(_TABLE_CELLS // len(self.nodes), len(scores) // 4, 1)
-        for start in range(0, len(self.a), step):
-            items = slice(start, start + step)
-            answers = Answers.of(scores[:, items], float, None if weights is None else weights[:, items])
-            parameters = self.a[items], self.b[items], self.c[items]
-            log_right, log_wrong = curves.log_probabilities(self.nodes, *parameters)
-            log_likelihood += answers.right @ (log_right - log_wrong)
-            all_wrong = all_wrong + answers.attempts @ log_wrong
-            if informed:
-                information = information + answers.attempts @ self._information(items, log_right, log_wrong)
-        return log_likelihood + all_wrong, np.maximum(information, 1e-300)
+
+        def of_items(share: slice) -> tuple[np.ndarray, np.ndarray]:
+            log_likelihood = np.zeros((len(scores), len(self.nodes)))
+            # These stay one row, which stands for every model, unless some answer is missing or weighted.
+            all_wrong, information = np.zeros((2, 1, len(self.nodes)))
+            for start in range(share.start, share.stop, step):
+                items = slice(start, min(start + step, share.stop))
+                answers = Answers.of(scores[:, items], float, None if weights is None else weights[:, items])
+                parameters = self.a[items], self.b[items], self.c[items]
+                log_right, log_wrong = curves.log_probabilities(self.nodes, *parameters)
+                log_likelihood += answers.right @ (log_right - log_wrong)
+                all_wrong = all_wrong + answers.attempts @ log_wrong
+                if informed:
+                    information = information + answers.attempts @ self._information(
+                        items, log_right, log_wrong
+                    )
+            log_likelihood += all_wrong
+            return log_likelihood, information
+
+        step = max(_TABLE_CELLS // len(self.nodes), len(scores) // 8, 1)
+        shares = row_shares(len(self.a), len(scores) + len(self.nodes))
+        log_likelihoods, informations = zip(*in_threads(of_items, shares), strict=True)
+        return reduce(np.add, log_likelihoods), np.maximum(reduce(np.add, informations), 1e-300)
 
     def _information(self, items: slice, log_right: np.ndarray, log_wrong: np.ndarray) -> np.ndarray:
         """P' = a (1 - c) s (1 - s) with s the sigmoid, and P Q is known, so the logs give both."""
@@ -143,8 +154,8 @@ class _FineGrid:
         else:
             theta = self._mode(log_likelihood + 0.5 * np.log(information))
             se = self._at(information, theta) ** -0.5
-        all_wrong = np.count_nonzero(scores > 0, axis=1) == 0
-        all_right = np.count_nonzero(scores < 1, axis=1) == 0
+        all_wrong = ~(scores > 0).any(axis=1)
+        all_right = ~(scores < 1).any(axis=1)
         side = self._side(theta, log_likelihood, all_wrong, all_right)
         return pd.DataFrame({"theta": theta, "se": se, "range": side})
 

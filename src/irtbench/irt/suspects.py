@@ -7,10 +7,10 @@ from scipy.special import ndtr
 
 from irtbench.errors import InputError, name_some
 from irtbench.rank_statistics import benjamini_hochberg
-from irtbench.responses import Responses
+from irtbench.responses import Responses, row_counts
+from irtbench.threads import in_threads, row_blocks
 
 FALSE_DISCOVERY_RATE = 0.05
-_CELLS_AT_ONCE = 2**16
 
 
 def suspect_items(responses: Responses, *, groups: pd.Series | None = None) -> pd.DataFrame:
@@ -34,10 +34,12 @@ def suspect_items(responses: Responses, *, groups: pd.Series | None = None) -> p
     with np.errstate(invalid="ignore", divide="ignore"):
         standing = (pd.Series(excess / counts).round(12).rank().to_numpy() - 0.5) / (counts > 0).sum()
         thirds = np.array([standing < 1 / 3, standing > 2 / 3], dtype=float)
-        parts = [
-            _describe(responses.values[:, block], accuracy[block], excess, counts, thirds, membership)
-            for block in item_blocks(responses)
-        ]
+        parts = in_threads(
+            lambda block: _describe(
+                responses.values[:, block], accuracy[block], excess, counts, thirds, membership
+            ),
+            item_blocks(responses),
+        )
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     table = pd.DataFrame(columns, index=responses.items)
     table["p"] = ndtr(table["correlation"] / table["se"])
@@ -54,8 +56,7 @@ def model_strength(responses: Responses) -> pd.Series:
 
 def item_blocks(responses: Responses) -> list[slice]:
     """Runs of columns that are small enough to stay in the processor's cache."""
-    width = max(16, _CELLS_AT_ONCE // max(len(responses.models), 1))
-    return [slice(start, start + width) for start in range(0, len(responses.items), width)]
+    return row_blocks(len(responses.items), len(responses.models), fewest=16)
 
 
 def group_membership(models: pd.Index, groups: pd.Series | None) -> sparse.csr_array:
@@ -69,13 +70,12 @@ def group_membership(models: pd.Index, groups: pd.Series | None) -> sparse.csr_a
 def _total_excess(responses: Responses, accuracy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each model's summed excess over the accuracy of the items that it answered, and their number."""
     accuracy = np.nan_to_num(accuracy)
-    excess = np.zeros(len(responses.models))
-    step = max(1, _CELLS_AT_ONCE // max(len(accuracy), 1))
-    for start in range(0, len(excess), step):
-        scores = responses.values[start : start + step]
-        right = np.fmax(scores, 0).sum(axis=1, dtype=float)
-        excess[start : start + step] = right - np.vecdot(scores >= 0, accuracy)
-    return excess, np.count_nonzero(responses.values >= 0, axis=1)
+
+    def excess(rows: slice) -> np.ndarray:
+        scores = responses.values[rows]
+        return np.fmax(scores, 0).sum(axis=1, dtype=float) - np.vecdot(scores >= 0, accuracy)
+
+    return np.concatenate(in_threads(excess, row_blocks(*responses.shape))), row_counts(responses.values >= 0)
 
 
 def _describe(

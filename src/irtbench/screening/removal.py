@@ -5,6 +5,7 @@ import pandas as pd
 
 from irtbench.rank_statistics import kendall_tau
 from irtbench.responses import Responses
+from irtbench.threads import in_threads, row_blocks
 
 
 def accuracy_without(responses: Responses, removed: pd.Index) -> pd.Series:
@@ -22,8 +23,12 @@ def accuracy_without_random(responses: Responses, n_removed: int, *, n_draws: in
 def _accuracy_on(responses: Responses, kept: np.ndarray) -> pd.DataFrame:
     """Accuracy by model on each subset that a column of `kept`, with shape (items, subsets), marks."""
     weights = kept.astype(responses.values.dtype)
-    totals = np.fmax(responses.values, 0) @ weights
-    counts = (responses.values >= 0) @ weights
+
+    def sums(rows: slice) -> np.ndarray:
+        scores = responses.values[rows]
+        return np.array([np.fmax(scores, 0) @ weights, (scores >= 0).astype(scores.dtype) @ weights])
+
+    totals, counts = np.hstack(in_threads(sums, row_blocks(*responses.shape, fewest=32)))
     return pd.DataFrame(totals, responses.models, dtype=float) / np.where(counts > 0, counts, np.nan)
 
 

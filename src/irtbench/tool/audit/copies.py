@@ -7,14 +7,14 @@ import pandas as pd
 from scipy.special import bdtr
 
 from irtbench.responses import Responses
+from irtbench.threads import in_threads, row_blocks
 
 MOST_DISAGREEMENT = 0.2  # as a share of what independent answers would give
 FALSE_ALARM_RATE = 0.01  # over all pairs
 _BLOCK = 512
 _SKETCH = 384
 _STRIP = 128
-_MOST_COSINES = 2**22
-_CELLS_AT_ONCE = 2**16
+_MOST_COSINES = 2**21
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,8 @@ class _Rows:
 
     def compare(self, rows: np.ndarray, others: np.ndarray) -> pd.DataFrame:
         """Each row's disagreements with its other. Unequal chances only thin the tail, so `p` errs high."""
-        step = max(1, _CELLS_AT_ONCE // self.scores.shape[1])
-        parts = [
-            self._disagreements(rows[start : start + step], others[start : start + step])
-            for start in range(0, len(rows), step)
-        ]
+        blocks = row_blocks(len(rows), self.scores.shape[1])
+        parts = in_threads(lambda block: self._disagreements(rows[block], others[block]), blocks)
         common, differ, expected = np.concatenate(parts, axis=1, dtype=float)
         unit = self.dispersion or 1.0
         chance = (expected / unit / common.clip(min=1)).clip(0, 1)
@@ -90,8 +87,8 @@ class _Rows:
 def _transposed(matrix: np.ndarray) -> np.ndarray:
     """A copy, made in strips, which is several times faster than `matrix.T.copy()`."""
     result = np.empty(matrix.shape[::-1], dtype=matrix.dtype)
-    for start in range(0, len(matrix), _STRIP):
-        result[:, start : start + _STRIP] = matrix[start : start + _STRIP].T
+    strips = [slice(start, start + _STRIP) for start in range(0, len(matrix), _STRIP)]
+    in_threads(lambda rows: np.copyto(result[:, rows], matrix[rows].T), strips)
     return result
 
 
@@ -118,15 +115,14 @@ def _closest(residuals: np.ndarray, *, mostly_answered: bool) -> np.ndarray:
     if mostly_answered and residuals.shape[1] > 3 * _SKETCH:
         residuals = _sketch(residuals)
     unit = residuals / np.maximum(np.sqrt(np.vecdot(residuals, residuals)), 1e-12)[:, None]
-    closest = np.empty(len(unit), dtype=int)
-    step = int(np.clip(_MOST_COSINES // len(unit), 1, _BLOCK))
-    for start in range(0, len(unit), step):
-        cosines = unit[start : start + step] @ unit.T
-        np.fill_diagonal(cosines[:, start:], -np.inf)
+
+    def closest(rows: slice) -> np.ndarray:
+        cosines = unit[rows] @ unit.T
+        np.fill_diagonal(cosines[:, rows], -np.inf)
         # Equally close rows tie, whatever their place in the product.
-        is_closest = cosines >= cosines.max(axis=1, keepdims=True) - 1e-4
-        closest[start : start + step] = is_closest.argmax(axis=1)
-    return closest
+        return (cosines >= cosines.max(axis=1, keepdims=True) - 1e-4).argmax(axis=1)
+
+    return np.concatenate(in_threads(closest, row_blocks(len(unit), len(unit), cells=_MOST_COSINES)))
 
 
 def _sketch(rows: np.ndarray) -> np.ndarray:

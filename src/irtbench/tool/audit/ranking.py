@@ -1,8 +1,9 @@
 """The audit's table of models, and the choice between paired accuracy and ability for ranking them."""
 
+import numpy as np
 import pandas as pd
 
-from irtbench.responses import Responses
+from irtbench.responses import Responses, row_counts
 from irtbench.screening.removal import accuracy_without
 
 
@@ -15,7 +16,7 @@ def leaderboard(
     rank_without = without.round(9).groupby(standings["group"]).rank(ascending=False, method="min")
     table = table.assign(
         accuracy=responses.accuracy(),
-        answered=(responses.values >= 0).sum(axis=1),
+        answered=row_counts(responses.values >= 0),
         linked_group=standings["group"],
         accuracy_rank=standings["rank"],
         accuracy_rank_low=standings["rank_low"],
@@ -28,9 +29,11 @@ def leaderboard(
 
 def share_most_items(responses: Responses, linked: pd.Series) -> bool:
     """Whether the typical model answered over half of its group's items, so that pairs share many."""
-    answered = pd.DataFrame(responses.values >= 0, responses.models)
-    shares = [part.sum(axis=1) / part.any().sum() for _, part in answered.groupby(linked)]
-    return bool(pd.concat(shares).median() > 0.5)
+    answered = responses.values >= 0
+    parts = (answered[rows] for rows in linked.groupby(linked).indices.values())
+    return bool(
+        np.median(np.concatenate([row_counts(part) / part.any(axis=0).sum() for part in parts])) > 0.5
+    )
 
 
 def chosen_standings(models: pd.DataFrame, *, paired: bool) -> pd.DataFrame:

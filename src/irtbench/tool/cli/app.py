@@ -32,6 +32,7 @@ COMMANDS: list[str] = [
     "drift",
     "regimes",
 ]
+_ALLOCATIONS_PER_COLLECTION = 20_000  # at Python's 700, loading Matplotlib sets off hundreds of them
 
 
 def _print_version(wanted: bool) -> None:
@@ -78,6 +79,7 @@ def _prepared(command: Callable[..., None]) -> Callable[..., None]:
 
         if not gc.isenabled():
             gc.freeze()
+            gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
             gc.enable()
         with one_thread():
             command(**arguments)

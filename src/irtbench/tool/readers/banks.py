@@ -127,9 +127,8 @@ def _checked_table(path: Path, key: str, checksums: dict[str, Any]) -> pd.DataFr
         raise InputError(f"{path} is missing. Restore it, or fit again.")
     content = path.read_bytes()
     if digest(content) == checksums["file"]:
-        table = _read_as_written(content, key, checksums["texts"])
-    else:
-        table = _read_table(path, key, checksums["texts"])
+        return _read_as_written(content, key, checksums["texts"])
+    table = _read_table(path, key, checksums["texts"])
     if damage := table_damage(table, checksums):
         raise InputError(f"{path} {damage}. {_REMEDY}")
     return table

@@ -107,10 +107,11 @@ def _parse_marks(text: bytes, separator: str, header: list[str]) -> pd.DataFrame
     if cells.translate(None, b"01" + mark):
         return None
     characters = np.frombuffer(cells, dtype=np.uint8)
-    opens_cell = characters[:-1] == ord(mark)
-    if (~opens_cell & (characters[1:] != ord(mark))).any():  # a cell of two digits
+    is_mark = characters == ord(mark)
+    if not (is_mark[:-1] | is_mark[1:]).all():  # a cell of two digits
         return None
-    first = characters[1:][opens_cell].reshape(len(names), -1)
+    no_gaps = len(cells) == 2 * len(names) * (len(header) - 1) + 1
+    first = (characters[1::2] if no_gaps else characters[1:][is_mark[:-1]]).reshape(len(names), -1)
     marks = (first == ord("1")).view(np.int8)
     if (empty := first == ord(mark)).any():
         marks = np.where(empty, np.float32("nan"), marks)
