@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from irtbench.adaptive.corrections import stored
-from irtbench.adaptive.replay import score_form
 from irtbench.comparison.standings import standings
 from irtbench.errors import InputError, name_some, warn
 from irtbench.irt import accuracy, suitability, suites
@@ -145,6 +143,9 @@ class Scorecard:
 
 
 def _with_short_form_corrections(table: pd.DataFrame, responses: Responses, bank: Bank) -> pd.DataFrame:
+    from irtbench.adaptive.corrections import stored
+    from irtbench.adaptive.replay import score_form
+
     if stored(bank) is None:
         raise InputError(
             "Method 'short' needs a bank with learned corrections, which `irtbench fit` adds when it has "

@@ -6,14 +6,14 @@ blocks depend on the table's shape alone.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import pairwise
+from threading import Event
 from typing import TypeVar
 
-import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Block = TypeVar("Block")
@@ -25,6 +25,7 @@ _CELLS_TO_HALVE = 2**19  # a smaller product ends before a second thread has pai
 _CELLS_TO_QUARTER = 2**23
 _FEWEST_SHARED_ROWS = 128
 _granted: ContextVar[int] = ContextVar("granted", default=0)
+_abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 
 
 @contextmanager
@@ -44,26 +45,37 @@ def one_thread() -> Iterator[None]:
 
 @one_thread()
 def in_threads(function: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
-    """`function` of each block, in order. It gains where the time goes into NumPy's longer calls."""
+    """`function` of each block, in order. It gains where the time goes into NumPy's longer calls.
+
+    A call from within a block runs on that block's thread. After an interrupt, it ends the block.
+    """
+    if (abandoned := _abandoned.get()) is not None and abandoned.is_set():
+        raise CancelledError
     count = min(_granted.get(), len(blocks))
-    if count < 2:
+    if count < 2 or abandoned is not None:
         return list(map(function, blocks))
+    abandoned = Event()
     context = copy_context()  # it holds the caller's `np.errstate`
-    context.run(_granted.set, 1)
+    context.run(_abandoned.set, abandoned)
 
     def work(block: Block) -> Result:
         return context.copy().run(function, block)
 
-    with ThreadPoolExecutor(count - 1) as pool:
-        try:
-            begun = [pool.submit(work, block) for block in blocks]
-            own = []
-            while begun and begun[-1].cancel():  # this thread works from the other end
-                begun.pop()
-                own.append(work(blocks[len(begun)]))
-            return [future.result() for future in begun] + own[::-1]
-        finally:
-            pool.shutdown(cancel_futures=True)
+    pool = ThreadPoolExecutor(count - 1)
+    try:
+        futures = [pool.submit(work, block) for block in blocks]
+        for number in reversed(range(len(blocks))):  # this thread works from the other end
+            if not futures[number].cancel():
+                break
+            futures[number] = Future()
+            try:
+                futures[number].set_result(work(blocks[number]))
+            except Exception as error:  # an earlier block's error comes first, as on one thread
+                futures[number].set_exception(error)
+        return [future.result() for future in futures]
+    finally:
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)
 
 
 def row_blocks(n_rows: int, n_columns: int, *, cells: int = _CACHED_CELLS, fewest: int = 1) -> list[slice]:
@@ -78,11 +90,6 @@ def row_shares(n_rows: int, n_columns: int) -> list[slice]:
     while count > 1 and n_rows < count * _FEWEST_SHARED_ROWS:
         count //= 2
     return [slice(*ends) for ends in pairwise(n_rows * share // count for share in range(count + 1))]
-
-
-def product(matrix: np.ndarray, factor: np.ndarray) -> np.ndarray:
-    """`matrix @ factor`, with the matrix's rows shared among the threads."""
-    return np.concatenate(in_threads(lambda rows: matrix[rows] @ factor, row_shares(*matrix.shape)))
 
 
 @cache

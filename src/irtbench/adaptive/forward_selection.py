@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from irtbench.threads import product
-
 _CANDIDATES = 24
 
 
@@ -27,7 +25,7 @@ def forward_selection(features: np.ndarray, targets: np.ndarray, ridge: float, c
             # One pass over the matrix serves the runners-up too, which are often chosen next.
             leaders = {item, *np.argsort(-gain)[:_CANDIDATES].tolist()}
             wanted = sorted(leaders - products.keys())
-            products.update(zip(wanted, product(features.T, features[:, wanted]).T, strict=True))
+            products.update(zip(wanted, features[:, wanted].T @ features, strict=True))
         pivot = np.sqrt(variance[item])
         row[:] = (products[item] / n_models - basis[: len(chosen), item] @ basis[: len(chosen)]) / pivot
         covariance -= np.outer(covariance[:, item] / pivot, row)

@@ -1,7 +1,10 @@
 """Learning a bank's corrections from the responses that it was calibrated on."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +21,7 @@ from irtbench.irt.linking import mean_sigma, rescale
 from irtbench.irt.scoring import estimate_abilities
 from irtbench.resampling import Z, group_folds
 from irtbench.responses import Responses, row_counts
+from irtbench.threads import in_threads, one_thread
 
 MIN_MODELS = 100
 MIN_GROUPS = 10
@@ -31,12 +35,14 @@ _LEVEL = 0.95
 _LEAST_FACTOR = 0.25  # copies of one model can make a band look free of error
 _IGNORED_SHIFT = 0.2  # one large lineage can move a band's median by this many SDs
 _INNER_TOLERANCE = 0.02
+_MOST_CELLS_SIDE_BY_SIDE = 2**26  # each fold holds several copies of its answers
 
 
 class TooLittleData(InputError):
     """The bank is sound, but its responses are too few to learn corrections from."""
 
 
+@one_thread()
 def with_corrections(
     bank: Bank, responses: Responses, *, groups: pd.Series | None = None, progress: bool = False
 ) -> Bank:
@@ -71,28 +77,36 @@ def with_corrections(
         )
     folds = group_folds(groups, _FOLDS, seed=0)
     scale = estimate_abilities(responses, bank, method="eap")["theta"]
-    numbers = tqdm(range(_FOLDS), "Calibrating adaptive tests", disable=not progress, delay=1, leave=False)
-    trials = pd.concat(
-        [_trial(bank, responses, folds == fold, scale).assign(fold=fold) for fold in numbers],
-        ignore_index=True,
+    steps: list[Callable[[], Any]] = [
+        *(partial(_trial, bank, responses, folds == fold, scale) for fold in range(_FOLDS)),
+        partial(fit_residual_model, bank, responses, scale.to_numpy()),
+    ]
+    bar = tqdm(
+        desc="Calibrating adaptive tests", total=len(steps), disable=not progress, delay=1, leave=False
     )
-    return store(
-        _calibrated(fit_residual_model(bank, responses, scale.to_numpy()), trials, len(groups)), bank
-    )
+
+    def run(step: Callable[[], Any]) -> Any:
+        result = step()
+        bar.update()
+        return result
+
+    # The refits' warnings are not about the user's bank. Threads share the filter, so it is set out here.
+    with bar, warnings.catch_warnings(action="ignore", category=IrtbenchWarning):
+        side_by_side = responses.values.size <= _MOST_CELLS_SIDE_BY_SIDE
+        *by_fold, corrections = in_threads(run, steps) if side_by_side else map(run, steps)
+    trials = pd.concat([one.assign(fold=fold) for fold, one in enumerate(by_fold)], ignore_index=True)
+    return store(_calibrated(corrections, trials, len(groups)), bank)
 
 
 def _trial(bank: Bank, responses: Responses, held_out: pd.Series, scale: pd.Series) -> pd.DataFrame:
     """The held-out models' EAP at several lengths, and their errors in model-based standard errors."""
     training, test = (responses.select(models=held_out.index[side]) for side in (~held_out, held_out))
-    with warnings.catch_warnings(action="ignore", category=IrtbenchWarning):
-        filtered = bool(bank.fit.get("filters"))
-        try:
-            # The start halves the iterations, and keeps under 2% of the bank's better fit to the held-out.
-            inner = calibrate(
-                training, bank.model, filter_items=filtered, start=bank, tolerance=_INNER_TOLERANCE
-            )
-        except InputError as error:
-            raise TooLittleData(f"The bank cannot be refitted without some of its groups. {error}") from None
+    filtered = bool(bank.fit.get("filters"))
+    try:
+        # Starting from the bank halves the iterations. The refit forgets what the held-out models taught it.
+        inner = calibrate(training, bank.model, filter_items=filtered, start=bank, tolerance=_INNER_TOLERANCE)
+    except InputError as error:
+        raise TooLittleData(f"The bank cannot be refitted without some of its groups. {error}") from None
     assert inner.abilities is not None
     slope, shift = mean_sigma(inner.abilities["theta"], scale)
     eap = slope * inner.abilities["theta"].to_numpy() + shift

@@ -11,7 +11,7 @@ from irtbench.irt.bank import Bank
 from irtbench.irt.low_rank import leading_svd
 from irtbench.irt.scoring import estimate_abilities
 from irtbench.responses import Responses
-from irtbench.threads import in_threads, row_blocks
+from irtbench.threads import row_blocks
 
 _FACTORS = 10
 _STATIC_ITEMS = 120
@@ -72,10 +72,7 @@ def _residuals(answers: np.ndarray, theta: np.ndarray, bank: Bank) -> tuple[np.n
     """Standardised residuals and their SDs. Single precision does, since three decimals are stored."""
     ability, a, b, c = (numbers.astype(np.float32) for numbers in (theta, *bank.parameters))
     residuals, spread = np.empty((2, *answers.shape), dtype=np.float32)
-
-    def fill(rows: slice) -> None:
+    for rows in row_blocks(*answers.shape):
         chance = curves.probability(ability[rows, None], a, b, c)
         residuals[rows], spread[rows] = standardised_residuals(answers[rows], chance)
-
-    in_threads(fill, row_blocks(*answers.shape))
     return residuals, spread

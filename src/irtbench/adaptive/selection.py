@@ -8,7 +8,7 @@ from irtbench.adaptive.rules import Rules
 from irtbench.irt import curves
 from irtbench.irt.bank import Bank
 from irtbench.irt.quadrature import LIMIT
-from irtbench.threads import in_threads, row_blocks
+from irtbench.threads import row_blocks
 
 _SPACING = 0.01  # items are ranked at the ability rounded to this, once for all tests
 _CENTRAL = 0.5
@@ -58,12 +58,9 @@ class Selector:
         if not len(new):
             return
         depth = min(len(self._bank), max(2 * depth, _LEAST_DEPTH))
-
-        def rank(block: slice) -> None:
+        for block in row_blocks(len(new), len(self._bank)):
             information = curves.information(new[block, None] * _SPACING - LIMIT, *self._parameters)
             self._rankings[new[block], :depth] = _greatest(information, depth)
-
-        in_threads(rank, row_blocks(len(new), len(self._bank)))
         self._depths[new] = depth
 
     def _scan(self, rows: np.ndarray, theta: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -14,14 +14,15 @@ from irtbench.resampling import Z
 from irtbench.responses import Responses
 
 COLUMNS = ["full_accuracy", "full_accuracy_low", "full_accuracy_high"]
+_STATISTICS = ["accuracy", "point_biserial"]
 _BLOCK = 256
 _FEWEST_NEIGHBOURS = 30
 
 
 def filtered_items(bank: Bank) -> pd.DataFrame:
     """The benchmark's items outside the bank. One that no model ever answered cannot be predicted."""
-    statistics = bank.excluded.reindex(columns=["accuracy", "point_biserial"]).astype(float)
-    return statistics.dropna(subset="accuracy").fillna(0)
+    known, statistics = _filtered_columns(bank, _STATISTICS)
+    return pd.DataFrame(np.nan_to_num(statistics).T, bank.excluded.index[known], _STATISTICS)
 
 
 def benchmark_items(bank: Bank) -> pd.Index:
@@ -34,10 +35,8 @@ def filtered_chances(bank: Bank, theta: np.ndarray) -> np.ndarray:
 
     That is theta itself, except in a renewed bank, which records the mean and SD of its models.
     """
-    items = filtered_items(bank)
-    accuracy, correlation = items.to_numpy().T
-    scale = bank.excluded.reindex(index=items.index, columns=["theta_mean", "theta_sd"]).astype(float)
-    mean, sd = scale.fillna({"theta_mean": 0, "theta_sd": 1}).to_numpy().T
+    columns = _filtered_columns(bank, [*_STATISTICS, "theta_mean", "theta_sd"])[1]
+    accuracy, correlation, mean, sd = np.nan_to_num(columns)
     z = (theta[:, None] - mean) / np.where(sd > 0, sd, 1)
     return np.clip(accuracy + z * correlation * np.sqrt(accuracy * (1 - accuracy)), 0, 1)
 
@@ -91,6 +90,15 @@ def curve_misfit(bank: Bank, theta: np.ndarray) -> np.ndarray:
     known["square"] = (known["accuracy"] - np.interp(known["theta"], grid, curve)) ** 2
     groups = [known, known[known["new"].eq(True)]]
     return np.sqrt(np.max([_local_square(group, theta) for group in groups if len(group)], axis=0))
+
+
+def _filtered_columns(bank: Bank, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Which excluded items have the first of these columns, and those items' numbers, a row per name."""
+    table = bank.excluded
+    absent = np.full(len(table), np.nan)
+    columns = np.array([table[name].to_numpy(float) if name in table else absent for name in names])
+    known = ~np.isnan(columns[0])
+    return known, columns[:, known]
 
 
 def _unseen_right(

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from irtbench.threads import product
-
 _EXTRA_COLUMNS = 10
 _ITERATIONS = 7
 
@@ -18,8 +16,8 @@ def leading_svd(matrix: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray, 
     tall = matrix.T if wide else matrix
     sketch = np.random.RandomState(0).normal(size=(tall.shape[1], rank + _EXTRA_COLUMNS)).astype(tall.dtype)
     for _ in range(_ITERATIONS):
-        sketch = np.linalg.qr(product(tall.T, product(tall, sketch)))[0]
-    basis = np.linalg.qr(product(tall, sketch))[0]
+        sketch = np.linalg.qr(tall.T @ (tall @ sketch))[0]
+    basis = np.linalg.qr(tall @ sketch)[0]
     left, size, right = np.linalg.svd(basis.T @ tall, full_matrices=False)
     left = basis @ left[:, :rank]
     right = right[:rank]

@@ -5,6 +5,8 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from irtbench.responses import row_counts
+
 _BLOCK = 32
 
 
@@ -27,8 +29,8 @@ def rank_ranges(abilities: pd.DataFrame, *, level: float = 0.95) -> pd.DataFrame
         rows = slice(start, start + _BLOCK)
         gap = theta - theta[rows, None]
         apart = gap**2 > squared_margin + squared_margin[rows, None]
-        better[rows] = np.count_nonzero(apart & (gap > 0), axis=1)
-        worse[rows] = np.count_nonzero(apart, axis=1) - better[rows]
+        better[rows] = row_counts(apart & (gap > 0))
+        worse[rows] = row_counts(apart) - better[rows]
     # Rounded so that identical rows tie, whatever their place in a matrix product.
     rank = scored["theta"].round(9).rank(ascending=False, method="min")
     table = pd.DataFrame({"rank": rank, "rank_low": better + 1, "rank_high": len(theta) - worse})

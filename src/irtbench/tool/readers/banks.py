@@ -136,21 +136,24 @@ def _checked_table(path: Path, key: str, checksums: dict[str, Any]) -> pd.DataFr
 
 def _read_as_written(content: bytes, key: str, text_columns: Collection[str]) -> pd.DataFrame:
     """A table that nothing has touched since it was saved. Its ids are kept to the last space."""
-    cells = pd.read_csv(io.BytesIO(content), dtype=object, na_filter=False).rename(columns=unshield)
-    ids = pd.Index(cells.pop(key).map(unshield), dtype=object, name=key)
+    cells = pd.read_csv(io.BytesIO(content), dtype=object, na_filter=False)
+    texts = dict(zip(map(unshield, cells.columns), cells.to_numpy().T, strict=True))
+    ids = pd.Index(map(unshield, texts.pop(key)), dtype=object, name=key)
     columns = {
-        name: column.map(unshield).astype(str) if name in text_columns else _typed_as_written(column)
-        for name, column in cells.items()
+        name: pd.Series(map(unshield, column), dtype=str)
+        if name in text_columns
+        else _typed_as_written(column)
+        for name, column in texts.items()
     }
     return pd.DataFrame(columns, index=cells.index).set_axis(ids)
 
 
-def _typed_as_written(texts: pd.Series) -> pd.Series | np.ndarray:
+def _typed_as_written(texts: np.ndarray) -> pd.Series | np.ndarray:
     """`_typed`, with a quick way for a column of decimals."""
     if any("." in text for text in texts):
         with contextlib.suppress(ValueError):
-            return np.array([float(text or "nan") for text in texts])
-    return _typed(texts)
+            return np.where(texts == "", "nan", texts).astype(float)
+    return _typed(pd.Series(texts, dtype=object))
 
 
 def _read_table(path: Path, key: str, text_columns: Collection[str] = _TEXT_COLUMNS) -> pd.DataFrame:

@@ -27,12 +27,16 @@ _WORDS = dict.fromkeys(_ABSENT, math.nan) | dict.fromkeys(_RIGHT, 1.0) | dict.fr
 _NUMBER = re.compile(r"([+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[+-]?[0-9]+)?) ?(%?)")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:[,.' \u202f][0-9]{3})+")
 _EXCEL_TEXT = re.compile(r'="(.*)"')
+_CAMEL_ENDING = re.compile(r"(?<=[a-z])(?=I[dD]$|Name$)")
+_WORD_BREAK = re.compile(r"[\s_.-]+")
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\x1a"
 
 
 def label(cell: Any) -> str:
     """A cell as an id. Text stays text, so `007` is not `7`; a stored number 7.0 is `7`."""
     if isinstance(cell, str):
+        if cell.isascii() and cell.isalnum():
+            return cell
         text = unicodedata.normalize("NFC", cell.strip().strip(_INVISIBLE).strip().replace("\xa0", " "))
         text = text.encode(
             errors="backslashreplace"
@@ -45,8 +49,7 @@ def label(cell: Any) -> str:
 
 def header_key(cell: Any) -> str:
     """A column name without its case, spacing or punctuation style: `Item ID` is `item_id`."""
-    text = re.sub(r"(?<=[a-z])(?=I[dD]$|Name$)", "_", label(cell))
-    return re.sub(r"[\s_.-]+", "_", text.casefold()).strip("_#")
+    return _WORD_BREAK.sub("_", _CAMEL_ENDING.sub("_", label(cell)).casefold()).strip("_#")
 
 
 def loose_key(text: str) -> str:
