@@ -18,6 +18,7 @@ from irtbench.irt.bank import Bank
 from irtbench.irt.scoring import estimate_abilities
 from irtbench.resampling import Z
 from irtbench.responses import Responses
+from irtbench.threads import row_blocks
 
 __all__ = ["information", "item_curves", "leaderboard", "trace"]
 
@@ -78,7 +79,9 @@ def information(bank: Bank, abilities: pd.DataFrame | None = None, *, axes: Axes
     grid = np.linspace(left, right, 201)
     with style.house_style():
         axes = axes or style.new_figure()[1]
-        curve = [bank.information(point).sum() for point in grid]
+        curve = np.concatenate(
+            [bank.information(grid[part]).sum(axis=1) for part in row_blocks(len(grid), len(bank))]
+        )
         handles: list[Any] = axes.plot(grid, curve, color=style.BLUE, label="test information")
         handles.append(axes.axhline(10, color=style.GREY, ls="--", lw=0.8, label="reliability 0.9"))
         axes.set(xlim=(left, right), ylim=(0, 1.3 * max(*curve, 10)), xlabel="Ability", ylabel="Information")

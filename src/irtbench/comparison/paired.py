@@ -69,7 +69,7 @@ def compare(
 
 def binary_rows(values: np.ndarray) -> np.ndarray:
     """Whether each model's scores are all 0, 1 or missing."""
-    return np.count_nonzero((values > 0) & (values < 1), axis=1) == 0
+    return ~((values > 0) & (values < 1)).any(axis=1)
 
 
 def _pairs(responses: Responses, baseline: str | None) -> list[tuple[int, np.ndarray]]:

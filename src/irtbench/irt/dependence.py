@@ -6,9 +6,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import eigsh
+import scipy
 
 from irtbench.errors import InputError
 from irtbench.irt import curves
@@ -72,7 +70,7 @@ def local_dependence(
         above["q3"] = q3[row, column].astype(float) - mean
         n_above += len(above)
         strongest = pd.concat([strongest, above.nlargest(most_pairs, "q3")]).nlargest(most_pairs, "q3")
-        component = _merged(component, above["row"], above["column"])
+        component = _merged(component, row + rows.start, column + columns.start)
     item, other = (responses.items[strongest[end].astype(int)] for end in ("row", "column"))
     return LocalDependence(
         mean=mean,
@@ -121,7 +119,9 @@ def residual_eigenvalues(
     if len(q3) <= 10 * count:
         return np.linalg.eigvalsh(q3)[::-1][:count].astype(float)
     start = np.random.default_rng(0).normal(size=len(q3)).astype(q3.dtype)
-    largest = eigsh(q3, k=count, which="LA", v0=start, tol=1e-4, return_eigenvectors=False)
+    largest = scipy.sparse.linalg.eigsh(
+        q3, k=count, which="LA", v0=start, tol=1e-4, return_eigenvectors=False
+    )
     return np.sort(largest)[::-1].astype(float)
 
 
@@ -202,12 +202,14 @@ class _Correlations:
         return count, float(total / count) if count else float("nan")
 
 
-def _merged(component: np.ndarray, rows: pd.Series, columns: pd.Series) -> np.ndarray:
-    """Each item's component, once those that these pairs link are joined."""
-    links = sparse.coo_array(
-        (np.ones(len(rows)), (component[rows], component[columns])), (len(component),) * 2
-    )
-    return connected_components(links, directed=False)[1][component]
+def _merged(component: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """For each item, the first item of its component, once those that these pairs link are joined."""
+    while (component[rows] != component[columns]).any():
+        ends = component[rows], component[columns]
+        np.minimum.at(component, np.maximum(*ends), np.minimum(*ends))
+        while (component[component] != component).any():
+            component = component[component]
+    return component
 
 
 def _clusters(component: pd.Series) -> pd.Series:

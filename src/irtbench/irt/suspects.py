@@ -86,21 +86,22 @@ def _describe(
     thirds: np.ndarray,
     membership: sparse.csr_array | None,
 ) -> dict[str, np.ndarray]:
+    values = np.ascontiguousarray(values.T)  # so that NumPy's loops run along the models
     answered = values >= 0
-    scores = np.fmax(values, 0, dtype=float)  # gaps become 0
-    weak, strong = (thirds @ scores) / (thirds @ answered)
-    usable = (answered & (counts > 1)[:, None]).astype(float)
-    n = usable.sum(axis=0)
-    rest = (excess[:, None] - (scores - np.nan_to_num(accuracy))) / np.maximum(counts - 1, 1)[:, None]
+    scores = np.fmax(values, 0).astype(float)  # gaps become 0
+    weak, strong = (thirds @ scores.T) / (thirds @ answered.T.astype(float))
+    usable = (answered & (counts > 1)).astype(float)
+    n = usable.sum(axis=1)
+    rest = (excess - (scores - np.nan_to_num(accuracy)[:, None])) / np.maximum(counts - 1.0, 1)
     x = _standardise(scores, usable, n)
     y = _standardise(rest, usable, n)
-    correlation = np.einsum("ij,ij->j", x, y) / n
-    influence = x * y - correlation / 2 * (x * x + y * y)
+    correlation = np.vecdot(x, y) / n
+    influence = x * y - correlation[:, None] / 2 * (x * x + y * y)
     if membership is not None:
-        influence = membership @ influence
-    sandwich = np.sqrt(np.einsum("ij,ij->j", influence, influence)) / n
+        influence = (membership @ influence.T).T
+    sandwich = np.sqrt(np.vecdot(influence, influence)) / n
     return {
-        "n": answered.sum(axis=0),
+        "n": row_counts(answered),
         "accuracy": accuracy,
         "weak": weak,
         "strong": strong,
@@ -111,9 +112,9 @@ def _describe(
 
 
 def _standardise(values: np.ndarray, usable: np.ndarray, n: np.ndarray) -> np.ndarray:
-    """In place: mean 0 and SD 1 over a column's usable cells, and 0 elsewhere. A constant one is NaN."""
-    values -= np.einsum("ij,ij->j", values, usable) / n
+    """In place: mean 0 and SD 1 over a row's usable cells, and 0 elsewhere. A constant one is NaN."""
+    values -= (np.vecdot(values, usable) / n)[:, None]
     values *= usable
-    spread = np.sqrt(np.einsum("ij,ij->j", values, values) / n)
-    values *= 1 / np.where(spread > 1e-9, spread, np.nan)
+    spread = np.sqrt(np.vecdot(values, values) / n)
+    values *= 1 / np.where(spread > 1e-9, spread, np.nan)[:, None]
     return values

@@ -16,6 +16,7 @@ _FEWEST_MODELS = 10  # with fewer, a chart of items shows only noise
 _SUSPECTS_DRAWN = 2
 # Without a fixed salt the ids inside an SVG are random, and no two reports would be the same file.
 _SETTINGS: dict[Any, Any] = {"svg.hashsalt": "irtbench", "svg.fonttype": "none"}
+_SETTINGS["axes.titley"] = 1  # or else every panel is laid out once more, to place its title
 
 
 def charts(audit: Audit) -> dict[str, bytes]:
