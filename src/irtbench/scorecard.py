@@ -143,6 +143,7 @@ class Scorecard:
 
 
 def _with_short_form_corrections(table: pd.DataFrame, responses: Responses, bank: Bank) -> pd.DataFrame:
+    # Only this method needs the adaptive test's modules, and `score` should start quickly.
     from irtbench.adaptive.corrections import stored
     from irtbench.adaptive.replay import score_form
 

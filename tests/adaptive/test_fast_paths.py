@@ -1,9 +1,14 @@
 """Computations that are arranged for speed, against their plain definitions."""
 
+from dataclasses import replace
+
 import numpy as np
+import pytest
 
 from irtbench.adaptive.forecast import Forecast, describe_benchmark
 from irtbench.adaptive.forward_selection import forward_selection
+from irtbench.adaptive.rules import Rules
+from irtbench.adaptive.selection import Selector
 from irtbench.irt.simulate import random_bank
 
 
@@ -33,3 +38,16 @@ def test_forward_selection_adds_the_item_that_most_lowers_the_ridge_loss():
     for _ in range(6):
         chosen.append(max(set(range(12)) - set(chosen), key=lambda item: explained([*chosen, item])))
     assert list(forward_selection(features, targets, 0.3, 6)) == chosen
+
+
+@pytest.mark.parametrize("distinct", [700, 100, 1])
+def test_items_come_in_the_order_of_a_whole_stable_sort_by_information(distinct):
+    bank = random_bank(700)
+    bank = replace(bank, items=bank.items.iloc[np.arange(700) % distinct].set_axis(bank.items.index))
+    rows, theta = np.arange(3), np.array([-2.0, 0.0, 1.5])
+    selector = Selector(bank, Rules(), [0, 1, 2], np.array([], dtype=int))
+    asked = []
+    for step in range(len(bank)):
+        asked.append(selector.choose(rows, theta, step)[0])
+        selector.close(rows, asked[-1])
+    assert np.array_equal(np.transpose(asked), np.argsort(-bank.information(theta), axis=1, kind="stable"))

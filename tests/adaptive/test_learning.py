@@ -7,14 +7,15 @@ import pytest
 from sklearn.linear_model import Ridge
 from sklearn.utils.extmath import randomized_svd
 
-from irtbench import AdaptiveTest, InputError, IrtbenchWarning, load_bank
+from irtbench import AdaptiveTest, InputError, IrtbenchWarning, calibrate, load_bank
+from irtbench.adaptive import learning
 from irtbench.adaptive.forms import short_form
 from irtbench.adaptive.learning import TooLittleData, with_corrections
 from irtbench.adaptive.replay import replay, score_form
 from irtbench.adaptive.scores import FactorRegression
 from irtbench.irt.low_rank import leading_svd
-from irtbench.irt.scoring import estimate_abilities
-from irtbench.irt.simulate import random_abilities, simulate_responses
+from irtbench.irt.scoring import estimate_abilities, marginal_log_likelihood
+from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
 from irtbench.responses import Responses
 
 
@@ -132,3 +133,23 @@ def test_a_form_is_scored_as_the_adaptive_test_that_asked_it(world):
     answers = Responses.from_frame(few.to_frame()[run.seen.columns].where(run.seen))
     expected = run.scores.drop(columns="stop_reason")
     pd.testing.assert_frame_equal(score_form(answers, world.learned), expected, atol=1e-4, check_dtype=False)
+
+
+def test_a_refit_that_starts_from_the_bank_forgets_the_held_out_models(monkeypatch):
+    responses = simulate_responses(random_bank(150), random_abilities(450))
+    bank = calibrate(responses, "3pl", filter_items=False)
+    refits = []
+    monkeypatch.setattr(
+        learning,
+        "calibrate",
+        lambda training, *arguments, **options: (
+            refits.append((training, inner := calibrate(training, *arguments, **options))) or inner
+        ),
+    )
+    with_corrections(bank, responses)
+    assert len(refits) == 3
+    for training, inner in refits:
+        held_out = responses.select(models=responses.models.difference(training.models))
+        afresh = calibrate(training, "3pl", filter_items=False)
+        least, ours, most = (marginal_log_likelihood(held_out, one).sum() for one in (afresh, inner, bank))
+        assert abs(ours - least) < 0.03 * (most - least)

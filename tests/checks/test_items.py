@@ -7,9 +7,12 @@ import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from irtbench.errors import InputError
 from irtbench.irt.dependence import (
+    _merged,
     design_effect,
     local_dependence,
     pairwise_correlations,
@@ -110,3 +113,14 @@ def test_constant_items_come_last_and_every_model_needs_a_group():
     assert table["correlation"].iloc[:-2].notna().all()
     with pytest.raises(InputError, match="none for 'simulated-1'"):
         suspect_items(RESPONSES, groups=pd.Series(0, index=RESPONSES.models[1:]))
+
+
+@pytest.mark.parametrize("n_links", [0, 40, 150, 900])
+def test_linked_items_are_grouped_as_scipy_groups_them(n_links):
+    rows, columns = np.random.default_rng(n_links).integers(200, size=(2, n_links))
+    component = np.arange(200)
+    for tile in np.array_split(np.arange(n_links), 3):
+        component = _merged(component, rows[tile], columns[tile])
+    links = coo_array((np.ones(n_links), (rows, columns)), (200, 200))
+    expected = connected_components(links, directed=False)[1]
+    assert np.array_equal(np.unique(component, return_inverse=True)[1], expected)

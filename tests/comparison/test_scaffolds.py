@@ -64,3 +64,8 @@ def test_row_order_does_not_matter_and_gaps_are_refused():
     pd.testing.assert_frame_equal(fit(table).effects, fit(table[::-1]).effects)
     with pytest.raises(InputError, match="level of each factor"):
         fit(table.assign(llm=table["llm"].where(table.index > 0)))
+
+
+def test_too_many_agents_are_refused_before_their_pairs_fill_the_memory():
+    with pytest.raises(InputError, match="at most 250 agents, not 300"):
+        fit(agents(0, n_llms=100)[0])

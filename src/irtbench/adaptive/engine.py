@@ -1,6 +1,7 @@
 """The one engine behind live tests and replay: any number of tests, advanced a step at a time."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -82,10 +83,10 @@ class Engine:
             self.pending, best = self._selector.choose(rows, self._theta[rows], self.step)
             self._stop(self._stopper.before_asking(self.n_items[rows], self._theta[rows], best))
 
-    def _stop(self, reasons: np.ndarray) -> np.ndarray:
-        if (going := reasons == "").all():
-            return self.running
-        self.reasons[self.running] = reasons
-        self.running = self.running[going]
-        self.pending = self.pending[going]
+    def _stop(self, reasons: dict[str, np.ndarray]) -> np.ndarray:
+        if (ending := reduce(np.logical_or, reasons.values())).any():
+            for reason, applies in reversed(reasons.items()):
+                self.reasons[self.running[applies]] = reason
+            self.running = self.running[~ending]
+            self.pending = self.pending[~ending]
         return self.running

@@ -30,7 +30,9 @@ class Posterior:
         self._powers = self._nodes ** np.arange(3)[:, None]
         self._moments = np.vecdot(self._density[:, None], self._powers)
         self._steps = 0
-        self._table = np.empty((2, len(bank), len(self._nodes)))  # P(answer), filled as items come up
+        # P(wrong) and P(right), filled as items come up. The last row is for no answer.
+        self._table = np.empty((len(bank) + 1, 2, len(self._nodes)))
+        self._table[-1] = 1
         self._tabulated = np.zeros(len(bank), dtype=bool)
 
     def update(self, rows: np.ndarray, items: np.ndarray, right: np.ndarray) -> None:
@@ -41,15 +43,20 @@ class Posterior:
             self._density *= 1 / self._density.sum(axis=1, keepdims=True)
             self._density.clip(_LEAST_DENSITY, 1, out=self._density)
         self._steps += 1
-        outcomes = right.astype(int)
-        everyone = len(rows) == len(self._density)
-        for start in range(0, len(rows), _TESTS_AT_ONCE):
+        chances = self._table.reshape(-1, len(self._nodes))
+        answers = 2 * items + right.astype(int)
+        # It is quicker to multiply a few idle tests by 1 than to copy all the others out and back.
+        in_place = 2 * len(rows) > len(self._density)
+        if in_place:
+            given, answers = answers, np.full(len(self._density), -1)
+            answers[rows] = given
+        for start in range(0, len(answers), _TESTS_AT_ONCE):
             part = slice(start, start + _TESTS_AT_ONCE)
-            tests = part if everyone else rows[part]
+            tests = part if in_place else rows[part]
             density = self._density[tests]
-            density *= self._table[outcomes[part], items[part]]
+            density *= chances.take(answers[part], axis=0)
             self._moments[tests] = np.vecdot(density[:, None], self._powers)
-            if not everyone:  # then it is a copy
+            if not in_place:
                 self._density[tests] = density
 
     def estimate(self, rows: np.ndarray, items: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -71,9 +78,10 @@ class Posterior:
 
     def _tabulate(self, items: np.ndarray) -> None:
         a, b, c = (parameter[items, None] for parameter in self._parameters)
-        logit = a * (self._nodes - b)
-        self._table[1, items] = (c + (1 - c) * curves.expit(logit)).clip(_LEAST_CHANCE, 1)
-        self._table[0, items] = ((1 - c) * curves.expit(-logit)).clip(_LEAST_CHANCE, 1)
+        odds = np.exp((a * (self._nodes - b)).clip(-300, 300))
+        wrong = (1 - c) / (1 + odds)
+        self._table[items, 0] = wrong.clip(_LEAST_CHANCE, 1)
+        self._table[items, 1] = (c + odds * wrong).clip(_LEAST_CHANCE, 1)
         self._tabulated[items] = True
 
     def _mode(self, density: np.ndarray) -> np.ndarray:

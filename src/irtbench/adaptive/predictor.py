@@ -14,7 +14,7 @@ from irtbench.irt import accuracy
 from irtbench.irt.bank import Bank
 from irtbench.irt.curves import logit
 from irtbench.responses import Responses, natural_order, require_responses
-from irtbench.threads import in_threads, row_blocks
+from irtbench.threads import in_threads, one_thread, row_blocks
 
 VERSION = 1
 FACTORS = 16
@@ -84,6 +84,7 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
     return logits
 
 
+@one_thread()
 def fit_factors(scores: np.ndarray, n_factors: int = FACTORS) -> tuple[np.ndarray, np.ndarray]:
     """Intercepts (items,) and loadings (items, factors) of a (models, items) matrix with NaN for gaps.
 

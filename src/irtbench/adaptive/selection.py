@@ -23,7 +23,7 @@ class Selector:
     """
 
     def __init__(self, bank: Bank, rules: Rules, seeds: Sequence[int], static: np.ndarray) -> None:
-        self._bank, self._rules, self._static = bank, rules, static
+        self._n_items, self._rules, self._static = len(bank), rules, static
         self._parameters = bank.parameters
         self._rankings = np.empty((round(2 * LIMIT / _SPACING) + 1, len(bank)), dtype=np.int32)
         self._depths = np.zeros(len(self._rankings), dtype=int)
@@ -54,11 +54,11 @@ class Selector:
 
     def _rank(self, nodes: np.ndarray, depth: int) -> None:
         """Rank at least the `depth` most informative items at each of these nodes."""
-        new = np.unique(nodes[self._depths[nodes] < depth])
-        if not len(new):
+        if not (shallow := self._depths[nodes] < depth).any():
             return
-        depth = min(len(self._bank), max(2 * depth, _LEAST_DEPTH))
-        for block in row_blocks(len(new), len(self._bank)):
+        new = np.unique(nodes[shallow])
+        depth = min(self._n_items, max(2 * depth, _LEAST_DEPTH))
+        for block in row_blocks(len(new), self._n_items):
             information = curves.information(new[block, None] * _SPACING - LIMIT, *self._parameters)
             self._rankings[new[block], :depth] = _greatest(information, depth)
         self._depths[new] = depth
@@ -66,10 +66,10 @@ class Selector:
     def _scan(self, rows: np.ndarray, theta: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first open item of each ranking, and the one at `place`. Only the top need be read."""
         nodes = np.rint((theta + LIMIT) / _SPACING).astype(int)
-        depth = min(len(self._bank), len(self._bank) - self.n_open[rows].min() + self._rules.candidates)
+        depth = min(self._n_items, self._n_items - self.n_open[rows].min() + self._rules.candidates)
         self._rank(nodes, depth)
         top = self._rankings[nodes, :depth]
-        is_open = self._open.take(top + len(self._bank) * rows[:, None])
+        is_open = self._open.take(top + self._n_items * rows[:, None])
         each = np.arange(len(rows))
         first = top[each, is_open.argmax(axis=1)]
         return first, top[each, _nth_true(is_open, place)] if place.any() else first

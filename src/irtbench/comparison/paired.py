@@ -6,7 +6,7 @@ import scipy
 
 from irtbench.comparison import inference
 from irtbench.errors import InputError, counted, name_some, warn
-from irtbench.responses import Responses, require_responses
+from irtbench.responses import Responses, require_responses, row_counts
 
 POWER = 0.8
 COLUMNS = [
@@ -69,7 +69,7 @@ def compare(
 
 def binary_rows(values: np.ndarray) -> np.ndarray:
     """Whether each model's scores are all 0, 1 or missing."""
-    return ~((values > 0) & (values < 1)).any(axis=1)
+    return row_counts((values > 0) & (values < 1)) == 0
 
 
 def _pairs(responses: Responses, baseline: str | None) -> list[tuple[int, np.ndarray]]:

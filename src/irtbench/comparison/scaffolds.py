@@ -14,6 +14,7 @@ from irtbench.resampling import percentile_interval
 # The ratios of a factor's variance to the residual variance over which the posterior is summed.
 _RATIOS = np.geomspace(1e-3, 1e3, 31)
 RESIDUAL = "residual"
+MOST_AGENTS = 250  # each point of the grid holds all pairs of them: 1.5 GB at this number
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ def split_scores(scores: pd.Series, factors: pd.DataFrame, *, n_draws: int = 400
     1 / variance for the total variance, and Dirichlet(1/2) for its shares. Given the shares the posterior
     is known, so a sum over a grid of shares gives independent draws, and exact leave-one-out predictions.
     """
+    if len(scores) > MOST_AGENTS:
+        raise InputError(f"The split takes at most {MOST_AGENTS} agents, not {len(scores):,}. Select some.")
     scores = scores.sort_index()
     factors = factors.reindex(scores.index)
     if scores.isna().any() or factors.isna().any(axis=None):

@@ -99,9 +99,8 @@ def expect(data: Answers, items: np.ndarray, grid: Grid, population: Population 
         attempts = on_knots.sum(axis=1, keepdims=True) if part.answered is None else on_knots @ part.answered
         return on_knots @ part.right, attempts, on_knots, marginal
 
-    right, attempts, on_knots, marginal = zip(
-        *in_threads(of_models, row_shares(*data.right.shape)), strict=True
-    )
+    shares = in_threads(of_models, row_shares(*data.right.shape))
+    right, attempts, on_knots, marginal = zip(*shares, strict=True)
     counts = Counts(reduce(np.add, right).T, reduce(np.add, attempts).T, grid.knots)
     # The spline reproduces polynomials, so the knots give the same moments as the nodes.
     square, theta = counts.powers[:2].astype(float) @ np.hstack(on_knots)

@@ -108,6 +108,7 @@ class _FineGrid:
 
         The curves are tabulated for a few items at a time, so memory does not grow with the bank.
         """
+        step = max(_TABLE_CELLS // len(self.nodes), len(scores) // 8, 1)
 
         def of_items(share: slice) -> tuple[np.ndarray, np.ndarray]:
             log_likelihood = np.zeros((len(scores), len(self.nodes)))
@@ -121,13 +122,11 @@ class _FineGrid:
                 log_likelihood += answers.right @ (log_right - log_wrong)
                 all_wrong = all_wrong + answers.attempts @ log_wrong
                 if informed:
-                    information = information + answers.attempts @ self._information(
-                        items, log_right, log_wrong
-                    )
+                    by_item = self._information(items, log_right, log_wrong)
+                    information = information + answers.attempts @ by_item
             log_likelihood += all_wrong
             return log_likelihood, information
 
-        step = max(_TABLE_CELLS // len(self.nodes), len(scores) // 8, 1)
         shares = row_shares(len(self.a), len(scores) + len(self.nodes))
         log_likelihoods, informations = zip(*in_threads(of_items, shares), strict=True)
         return reduce(np.add, log_likelihoods), np.maximum(reduce(np.add, informations), 1e-300)
@@ -154,8 +153,8 @@ class _FineGrid:
         else:
             theta = self._mode(log_likelihood + 0.5 * np.log(information))
             se = self._at(information, theta) ** -0.5
-        all_wrong = ~(scores > 0).any(axis=1)
-        all_right = ~(scores < 1).any(axis=1)
+        all_wrong = row_counts(scores > 0) == 0
+        all_right = row_counts(scores < 1) == 0
         side = self._side(theta, log_likelihood, all_wrong, all_right)
         return pd.DataFrame({"theta": theta, "se": se, "range": side})
 

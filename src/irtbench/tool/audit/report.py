@@ -14,6 +14,7 @@ from irtbench.files import write_text
 from irtbench.irt.bank import Bank
 from irtbench.responses import Responses, require_responses
 from irtbench.screening.similar import Encoder
+from irtbench.threads import one_thread
 from irtbench.tool.audit.analysis import Audit, run_audit
 from irtbench.tool.audit.findings import findings
 from irtbench.tool.audit.page import render
@@ -122,6 +123,7 @@ def audit(
     return report
 
 
+@one_thread()
 def make_report(responses: Responses, *, title: str, **options: Any) -> AuditReport:
     """Run the audit, and keep its warnings for the page. Options go to `run_audit`."""
     with warnings.catch_warnings(record=True, action="always", category=IrtbenchWarning) as caught:

@@ -140,10 +140,8 @@ def _read_as_written(content: bytes, key: str, text_columns: Collection[str]) ->
     texts = dict(zip(map(unshield, cells.columns), cells.to_numpy().T, strict=True))
     ids = pd.Index(map(unshield, texts.pop(key)), dtype=object, name=key)
     columns = {
-        name: pd.Series(map(unshield, column), dtype=str)
-        if name in text_columns
-        else _typed_as_written(column)
-        for name, column in texts.items()
+        name: pd.Series(map(unshield, one), dtype=str) if name in text_columns else _typed_as_written(one)
+        for name, one in texts.items()
     }
     return pd.DataFrame(columns, index=cells.index).set_axis(ids)
 
