@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 from benchmarks import adaptive, calibration, commands, dif, page, reading
+from threadpoolctl import threadpool_limits
 
-from irtbench.threads import one_thread
 from study.report.markdown import markdown_table, replace_block
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
@@ -25,9 +25,9 @@ SECTIONS = {
 NEEDED_BY = {"release": {"commands", "peers", "limits"}, "peers": {"peers"}}
 
 
-@one_thread()
 def other_tasks(shrink):
-    return pd.DataFrame([row for topic in (adaptive, dif, page) for row in topic.measure(shrink)])
+    with threadpool_limits(1):
+        return pd.DataFrame([row for topic in (adaptive, dif, page) for row in topic.measure(shrink)])
 
 
 def machine():

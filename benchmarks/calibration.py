@@ -8,12 +8,13 @@ import tempfile
 import time
 import timeit
 import warnings
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, log_softmax, logsumexp
+from threadpoolctl import threadpool_limits
 
 from irtbench import calibrate
 from irtbench.irt import em
@@ -21,13 +22,12 @@ from irtbench.irt.answers import Answers
 from irtbench.irt.filters import exclusion_reasons, item_statistics
 from irtbench.irt.maximisation import Priors
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
-from irtbench.threads import one_thread
 from study.clean import CleanData
 
 FOLDER = Path(__file__).parent
 SOURCE = FOLDER.parent / "src"
 WORKLOADS = ("arc", "gsm8k", "truthfulqa", "mmlu_pro_math", "swebench_verified", "simulated")
-QUICK_SECONDS = 1.5  # a fit quicker than this is run three times, and the median kept
+QUICK_SECONDS = 10  # a fit quicker than this is run three times, and the median kept
 GRACE_SECONDS = 10  # theta-irt is stopped this long after mirt's time, and no sooner than twice this
 MOST_ITERATIONS_TO_PASS = 30
 USUAL_SIZE = (2000, 1300)
@@ -47,10 +47,12 @@ def log_likelihood(matrix, run):
     return logsumexp(log_joint(matrix, run), axis=1).sum()
 
 
-def fit(matrix, package="irtbench", *options, python=sys.executable, source=SOURCE):
-    """The parameters, time and memory of a fit that may use every core. None if its patience ran out."""
+def fit(matrix, package="irtbench", *options, python=sys.executable, source=SOURCE, one_core=False):
+    """The parameters, time and memory of a fit, by default on every core. None if its patience ran out."""
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
     environment["PYTHONPATH"] = str(Path(source, "irtbench").resolve(strict=True).parent)
+    if one_core:
+        environment |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     runs = []
     with tempfile.TemporaryDirectory() as folder:
         files = Path(folder, "matrix.npy"), Path(folder, "fit.npz")
@@ -127,7 +129,6 @@ def against_peers(peer_python, release, names=WORKLOADS):
     return pd.DataFrame(rows).fillna("")
 
 
-@one_thread()
 def iteration_cost(matrix):
     """The iterations of a fit, the CPU seconds of each, and those of its two matrix products alone."""
     data = Answers.of(matrix)
@@ -152,26 +153,28 @@ def two_busy_processes():
 
 
 def limits(release, names=("arc", "simulated")):
-    """How near an iteration comes to its bare matrix products, and the whole fit on a busy machine."""
-    rows = []
+    """How near an iteration comes to its bare matrix products, and what the other cores are worth."""
+    columns = {}
     for name in names:
         print(f"Limits: {name}", file=sys.stderr)
         matrix = workload(name).values
-        iterations, each, products = iteration_cost(matrix)
-        with two_busy_processes():
-            ours, released = (fit(matrix, source=source)["seconds"] for source in (SOURCE, release))
-        rows.append(
-            {
-                "workload": name,
-                "iterations": f"{iterations}",
-                "ms each": f"{1000 * each:.1f}",
-                "ms of its products": f"{1000 * products:.1f}",
-                "ratio": f"{each / products:.1f}",
-                "seconds beside two busy processes": f"{ours:.2f}",
-                "the release's": f"{released:.2f}",
-            }
-        )
-    return pd.DataFrame(rows)
+        with threadpool_limits(1):
+            iterations, each, products = iteration_cost(matrix)
+        cells = columns[name] = {
+            "iterations": f"{iterations}",
+            "ms an iteration, on one thread": f"{1000 * each:.1f}",
+            "ms of its two products": f"{1000 * products:.1f}",
+            "their ratio": f"{each / products:.1f}",
+        }
+        for machine, load in (("idle", nullcontext), ("busy", two_busy_processes)):
+            with load():
+                runs = {
+                    "one thread": fit(matrix, one_core=True),
+                    "default": fit(matrix),
+                    "the release": fit(matrix, source=release),
+                }
+            cells |= {f"seconds, {machine}: {how}": f"{run['seconds']:.2f}" for how, run in runs.items()}
+    return pd.DataFrame(columns).reset_index(names="measure")
 
 
 def scaling():

@@ -3,15 +3,19 @@
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
-from benchmarks.processes import OURS, Usage, run_python, verdict, write_simulated
+from benchmarks.processes import OURS, Usage, median_usage, run_python, verdict, write_simulated
 
 from study.clean import CleanData
 
 CLEAN = Path(__file__).parents[1] / "data_clean"
 LOPSIDED_MEGABYTES = 800
+_ROUNDS = 5
+_LONG_ROUNDS = 3
 _MOST_AUDITED_ITEMS = 50_000  # the search for copies visits every pair, which would take a minute
 # Models, items and the share observed. Along a line, each has four times the cells of the last.
 SHAPES = (
@@ -40,11 +44,11 @@ def beside_release(release: Path, shrink: int) -> pd.DataFrame:
         rows = _score_rows(folder / "one.csv", release)
         for command, share, shape in (("fit", 1 / 3, (3_000, 4_000)), ("audit", 1 / 2, (4_000, 5_000))):
             n_models, n_items = (size // shrink for size in shape)
-            tables = {"ARC": folder / "arc.csv"}
-            tables[f"{n_models:,} x {n_items:,}"] = write_simulated(folder, n_models, n_items)
-            for title, table in tables.items():
-                ours, theirs = (_timed(command, table, source) for source in (OURS, release))
-                rows.append(_row(f"{command}, {title}", ours, theirs, share))
+            tables = {"ARC": (folder / "arc.csv", _ROUNDS)}
+            tables[f"{n_models:,} x {n_items:,}"] = write_simulated(folder, n_models, n_items), _LONG_ROUNDS
+            for title, (table, rounds) in tables.items():
+                runs = [partial(_timed, command, table, source) for source in (OURS, release)]
+                rows.append(_row(f"{command}, {title}", *_in_turn(runs, rounds), share))
         table = write_simulated(folder, 40, 60_000 // shrink)
         ours, theirs = (_timed("fit", table, source) for source in (OURS, release))
         memory = {"target": f"{LOPSIDED_MEGABYTES} MB", "met": verdict(ours.megabytes < LOPSIDED_MEGABYTES)}
@@ -61,7 +65,7 @@ def by_shape(shrink: int) -> pd.DataFrame:
             row = {"models": f"{n_models:,}", "items": f"{n_items:,}", "observed": f"{observed:.0%}"}
             for command in ("fit", "audit") if n_items <= _MOST_AUDITED_ITEMS else ("fit",):
                 usage = _timed(command, table, OURS)
-                row[f"{command}: CPU s"] = f"{usage.seconds:.1f}"
+                row[f"{command}: seconds"] = f"{usage.wall_seconds:.1f}"
                 row[f"{command}: peak MB"] = f"{usage.megabytes:,.0f}"
             rows.append(row)
     return pd.DataFrame(rows).fillna("")
@@ -69,14 +73,19 @@ def by_shape(shrink: int) -> pd.DataFrame:
 
 def _score_rows(table: Path, release: Path) -> list[dict[str, str]]:
     command = ("-m", "irtbench", "score", table, "--bank", "arc")
-    ours, theirs = (
-        run_python(*command, source=source, repeats=5, threads=True) for source in (OURS, release)
-    )
-    least = run_python("-c", _LEAST_COMMAND, table, repeats=5, threads=True)
+    runs = [partial(run_python, *command, source=source, threads=True) for source in (OURS, release)]
+    runs.append(partial(run_python, "-c", _LEAST_COMMAND, table, threads=True))
+    ours, theirs, least = _in_turn(runs, _ROUNDS)
     return [
         _row("score, one model on ARC", ours, theirs, 1 / 2),
         _row("its floor: typer and pandas, doing nothing", least, theirs),
     ]
+
+
+def _in_turn(runs: list[Callable[[], Usage]], rounds: int) -> list[Usage]:
+    """Each one's median. They alternate, since a shared machine's speed drifts within minutes."""
+    by_round = [[run() for run in runs] for _ in range(rounds)]
+    return [median_usage(usages) for usages in zip(*by_round, strict=True)]
 
 
 def _timed(command: str, table: Path, source: Path) -> Usage:

@@ -4,6 +4,7 @@ import compileall
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -47,7 +48,11 @@ def run_python(
         if ended_with != status:
             raise RuntimeError(f"Expected status {status}, but got {ended_with:.0f}:\n{done.stderr}")
         runs.append(Usage(seconds, peak / (2**20 if sys.platform == "darwin" else 2**10), wall))
-    return sorted(runs)[repeats // 2]
+    return median_usage(runs)
+
+
+def median_usage(runs: Sequence[Usage]) -> Usage:
+    return Usage(*np.median(runs, axis=0).tolist())
 
 
 @cache
