@@ -9,6 +9,8 @@ import time
 import timeit
 import warnings
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +29,9 @@ from study.clean import CleanData
 FOLDER = Path(__file__).parent
 SOURCE = FOLDER.parent / "src"
 WORKLOADS = ("arc", "gsm8k", "truthfulqa", "mmlu_pro_math", "swebench_verified", "simulated")
-QUICK_SECONDS = 10  # a fit quicker than this is run three times, and the median kept
+PEERS = ("mirt", "theta-irt")
+ROUNDS = 7
+QUICK_SECONDS = 10  # a slower fit is run once
 GRACE_SECONDS = 10  # theta-irt is stopped this long after mirt's time, and no sooner than twice this
 MOST_ITERATIONS_TO_PASS = 30
 USUAL_SIZE = (2000, 1300)
@@ -53,20 +57,31 @@ def fit(matrix, package="irtbench", *options, python=sys.executable, source=SOUR
     environment["PYTHONPATH"] = str(Path(source, "irtbench").resolve(strict=True).parent)
     if one_core:
         environment |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-    runs = []
     with tempfile.TemporaryDirectory() as folder:
         files = Path(folder, "matrix.npy"), Path(folder, "fit.npz")
         np.save(files[0], matrix.astype(np.int8))
-        while not runs or (len(runs) < 3 and runs[0]["seconds"] < QUICK_SECONDS):
-            # -P: this folder's modules must not shadow a package's imports.
-            command = [python, "-P", FOLDER / "fit_once.py", package, *files, *options]
-            ended = subprocess.run(command, env=environment, check=False)
-            if ended.returncode == -signal.SIGALRM:
-                return None
-            ended.check_returncode()
-            with np.load(files[1]) as saved:
-                runs.append(dict(saved))
-    return sorted(runs, key=lambda run: run["seconds"])[len(runs) // 2]
+        # -P: this folder's modules must not shadow a package's imports.
+        command = [python, "-P", FOLDER / "fit_once.py", package, *files, *options]
+        ended = subprocess.run(command, env=environment, check=False)
+        if ended.returncode == -signal.SIGALRM:
+            return None
+        ended.check_returncode()
+        with np.load(files[1]) as saved:
+            return dict(saved)
+
+
+def in_turn(fits, rounds=ROUNDS):
+    """Each fit's median run, by name. They alternate, since a shared machine's speed drifts."""
+    runs = {name: [] for name in fits}
+    for _ in range(rounds):
+        for name, done in runs.items():
+            if not done or done[0]["seconds"] < QUICK_SECONDS:
+                done.append(fits[name]())
+    return {name: sorted(done, key=itemgetter("seconds"))[len(done) // 2] for name, done in runs.items()}
+
+
+def median_fit(*arguments):
+    return in_turn({"only": partial(fit, *arguments)}, rounds=3)["only"]
 
 
 def simulated(n_models, n_items):
@@ -90,7 +105,7 @@ def seconds_to_pass(responses, target):
             warnings.filterwarnings("ignore", ".*did not converge")
             bank = calibrate(responses, "3pl", filter_items=False, max_iterations=iterations)
         if log_likelihood(responses.values, bank.items) > target:
-            return f"{fit(responses.values, 'irtbench', f'--iterations={iterations}')['seconds']:.2f}"
+            return f"{median_fit(responses.values, 'irtbench', f'--iterations={iterations}')['seconds']:.2f}"
         if bank.fit["converged"]:
             break
     return "never"
@@ -103,12 +118,17 @@ def against_peers(peer_python, release, names=WORKLOADS):
         print(f"Beside the peers: {name}", file=sys.stderr)
         responses = workload(name)
         matrix = responses.values
-        runs = {"irtbench": fit(matrix), "released irtbench": fit(matrix, source=release)}
-        peers = {"mirt": fit(matrix, "mirt", python=peer_python)}
-        patience = max(peers["mirt"]["seconds"], GRACE_SECONDS) + GRACE_SECONDS
-        peers["theta-irt"] = fit(matrix, "theta-irt", f"--patience={patience}", python=peer_python)
+        runs = in_turn(
+            {
+                "irtbench": partial(fit, matrix),
+                "released irtbench": partial(fit, matrix, source=release),
+                "mirt": partial(fit, matrix, "mirt", python=peer_python),
+            }
+        )
+        patience = max(runs["mirt"]["seconds"], GRACE_SECONDS) + GRACE_SECONDS
+        runs["theta-irt"] = fit(matrix, "theta-irt", f"--patience={patience}", python=peer_python)
         ours = runs["irtbench"]["seconds"]
-        for package, run in (runs | peers).items():
+        for package, run in runs.items():
             row = {"workload": f"{name}, {matrix.shape[0]:,} x {matrix.shape[1]:,}", "package": package}
             if run is None:
                 rows.append(
@@ -123,7 +143,7 @@ def against_peers(peer_python, release, names=WORKLOADS):
                 "peak MB": f"{run['megabytes']:,.0f}",
                 "log-likelihood": f"{reached:,.0f}",
                 "says converged": "yes" if run["converged"] else "no",
-                "our seconds to pass it": seconds_to_pass(responses, reached) if package in peers else "",
+                "our seconds to pass it": seconds_to_pass(responses, reached) if package in PEERS else "",
             }
             rows.append(row)
     return pd.DataFrame(rows).fillna("")
@@ -168,11 +188,13 @@ def limits(release, names=("arc", "simulated")):
         }
         for machine, load in (("idle", nullcontext), ("busy", two_busy_processes)):
             with load():
-                runs = {
-                    "one thread": fit(matrix, one_core=True),
-                    "default": fit(matrix),
-                    "the release": fit(matrix, source=release),
-                }
+                runs = in_turn(
+                    {
+                        "one thread": partial(fit, matrix, one_core=True),
+                        "default": partial(fit, matrix),
+                        "the release": partial(fit, matrix, source=release),
+                    }
+                )
             cells |= {f"seconds, {machine}: {how}": f"{run['seconds']:.2f}" for how, run in runs.items()}
     return pd.DataFrame(columns).reset_index(names="measure")
 
@@ -187,7 +209,7 @@ def scaling():
     for size in sizes:
         print(f"Scaling: {size}", file=sys.stderr)
         responses, bank, theta = simulated(*size)
-        run = fit(responses.values)
+        run = median_fit(responses.values)
         estimates = NODES[log_joint(responses.values, run).argmax(axis=1)]
         rows.append(
             {
