@@ -10,7 +10,7 @@ from irtbench import audit, calibrate, score
 from irtbench.adaptive import learning
 from irtbench.adaptive.predictor import with_predictor
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
-from irtbench.threads import in_threads, row_blocks, row_shares
+from irtbench.threads import in_threads, one_thread, row_blocks, row_shares
 
 PATIENCE = 60  # only a failing test waits this long
 
@@ -37,6 +37,19 @@ def test_two_blocks_run_at_once_with_one_blas_thread_each_and_the_callers_errsta
 
     with np.errstate(divide="raise"):
         assert in_threads(block, range(2)) == [(0, 1, "raise", True), (1, 1, "raise", True)]
+
+
+def test_the_other_thread_serves_every_table_of_a_block_and_ends_with_it(two_threads):
+    both = threading.Barrier(2, timeout=PATIENCE)
+
+    def block(_):
+        both.wait()
+        return threading.current_thread()
+
+    with one_thread():
+        first, second = (in_threads(block, range(2))[0] for _ in range(2))
+    assert first is second
+    assert not first.is_alive()
 
 
 def test_a_limit_on_blas_is_a_limit_on_our_threads():

@@ -5,8 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from irtbench.errors import InputError
-
-_BLOCK = 256
+from irtbench.threads import row_blocks
 
 
 def is_partial(scores: np.ndarray) -> np.ndarray:
@@ -15,8 +14,7 @@ def is_partial(scores: np.ndarray) -> np.ndarray:
 
 
 def all_binary(scores: np.ndarray) -> bool:
-    blocks = (scores[start : start + _BLOCK] for start in range(0, len(scores), _BLOCK))
-    return not any(is_partial(block).any() for block in blocks)
+    return not any(is_partial(scores[rows]).any() for rows in row_blocks(*scores.shape))
 
 
 def first_cell(wrong: np.ndarray, matrix: np.ndarray, models: pd.Index, items: pd.Index) -> str:

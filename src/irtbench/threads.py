@@ -6,8 +6,8 @@ blocks depend on the table's shape alone.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import pairwise
@@ -24,23 +24,28 @@ _CACHED_CELLS = 2**16
 _CELLS_TO_HALVE = 2**19  # a smaller product ends before a second thread has paid for its start
 _CELLS_TO_QUARTER = 2**23
 _FEWEST_SHARED_ROWS = 128
-_granted: ContextVar[int] = ContextVar("granted", default=0)
+_blas_limited: ContextVar[bool] = ContextVar("blas_limited", default=False)
+_helpers: ContextVar[ThreadPoolExecutor | None] = ContextVar("helpers", default=None)
 _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Limit BLAS to one thread, within a block or as a decorator. `in_threads` may use the others."""
-    if _granted.get():
+    """Limit BLAS to one thread, within a block or as a decorator. `in_threads` may use the others.
+
+    Those last as long as the block, since starting one costs a fifth of a small E-step.
+    """
+    if _blas_limited.get():
         yield
         return
-    libraries = _controller().lib_controllers
-    before = _granted.set(min([_MOST_THREADS, *(blas.num_threads for blas in libraries)]))
-    try:
-        with _controller().limit(limits=1):
+    others = min([_MOST_THREADS, *(blas.num_threads for blas in _controller().lib_controllers)]) - 1
+    with _controller().limit(limits=1), ThreadPoolExecutor(others) if others > 0 else nullcontext() as pool:
+        limited, helpers = _blas_limited.set(True), _helpers.set(pool)
+        try:
             yield
-    finally:
-        _granted.reset(before)
+        finally:
+            _blas_limited.reset(limited)
+            _helpers.reset(helpers)
 
 
 @one_thread()
@@ -51,8 +56,8 @@ def in_threads(function: Callable[[Block], Result], blocks: Sequence[Block]) -> 
     """
     if (abandoned := _abandoned.get()) is not None and abandoned.is_set():
         raise CancelledError
-    count = min(_granted.get(), len(blocks))
-    if count < 2 or abandoned is not None:
+    pool = _helpers.get()
+    if pool is None or len(blocks) < 2 or abandoned is not None:
         return list(map(function, blocks))
     abandoned = Event()
     context = copy_context()  # it holds the caller's `np.errstate`
@@ -61,9 +66,9 @@ def in_threads(function: Callable[[Block], Result], blocks: Sequence[Block]) -> 
     def work(block: Block) -> Result:
         return context.copy().run(function, block)
 
-    pool = ThreadPoolExecutor(count - 1)
+    futures: list[Future[Result]] = []
     try:
-        futures = [pool.submit(work, block) for block in blocks]
+        futures.extend(pool.submit(work, block) for block in blocks)
         for number in reversed(range(len(blocks))):  # this thread works from the other end
             if not futures[number].cancel():
                 break
@@ -75,7 +80,7 @@ def in_threads(function: Callable[[Block], Result], blocks: Sequence[Block]) -> 
         return [future.result() for future in futures]
     finally:
         abandoned.set()
-        pool.shutdown(cancel_futures=True)
+        wait([future for future in futures if not future.cancel()])
 
 
 def row_blocks(n_rows: int, n_columns: int, *, cells: int = _CACHED_CELLS, fewest: int = 1) -> list[slice]:

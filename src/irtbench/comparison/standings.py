@@ -54,7 +54,7 @@ def ahead_of(responses: Responses, model: str, *, level: float = 0.95) -> pd.Ind
 
 def linked_groups(responses: Responses) -> pd.Series:
     """A number from 1 for each set of models that chains of shared items join. Missing if no answers."""
-    answered = ~np.isnan(responses.values)
+    answered = np.packbits(responses.values >= 0, axis=1)
     groups = np.full(len(answered), np.nan)
     waiting = answered.any(axis=1)
     n_groups = 0
@@ -64,7 +64,7 @@ def linked_groups(responses: Responses) -> pd.Series:
         while reached.any():
             groups[reached] = n_groups
             waiting &= ~reached
-            reached = waiting & (answered & answered[reached].any(axis=0)).any(axis=1)
+            reached = waiting & (answered & np.bitwise_or.reduce(answered[reached])).any(axis=1)
     return pd.Series(groups, index=responses.models, name="group").astype("Int64")
 
 

@@ -1,6 +1,7 @@
 """A matrix of scores as the two factors that sums over models or over items need."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,12 @@ class Answers:
     def attempts(self) -> np.ndarray:
         """`answered`, or one row of ones that stands for every model."""
         return np.ones_like(self.right[:1]) if self.answered is None else self.answered
+
+    @cached_property
+    def easiness(self) -> np.ndarray:
+        """Each item's share right, kept off 0 and 1."""
+        attempts = len(self.right) if self.answered is None else self.answered.sum(axis=0, dtype=float)
+        return (self.right.sum(axis=0, dtype=float) + 0.5) / (attempts + 1)
 
     def rows(self, block: slice) -> "Answers":
         return Answers(self.right[block], None if self.answered is None else self.answered[block])

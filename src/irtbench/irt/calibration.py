@@ -1,5 +1,6 @@
 """From responses to a bank."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -93,13 +94,14 @@ def calibrate(
 
     chosen_priors = Priors() if priors else NO_PRIORS
     label = f"Fitting the {model.upper()}"
-    with tqdm(desc=label, unit=" steps", disable=not progress, delay=1, leave=False) as bar:
+    # Even a disabled bar takes a twentieth of a small fit to set up.
+    with tqdm(desc=label, unit=" steps", delay=1, leave=False) if progress else nullcontext() as bar:
         settings = em.Settings(
             shared_slope=model == "1pl",
             nodes=nodes,
             tolerance=tolerance,
             max_iterations=max_iterations,
-            on_iteration=bar.update,
+            on_iteration=(lambda: None) if bar is None else bar.update,
         )
         if anchor is not None:
             bank = fit_anchored(
@@ -174,7 +176,8 @@ def _check_options(
 
 
 def _answering_models(responses: Responses, fewest: int) -> Responses:
-    silent = np.isnan(responses.values).all(axis=1)
+    silent = np.isnan(responses.values[:, :1]).all(axis=1)  # most models need no second look
+    silent[silent] = np.isnan(responses.values[silent]).all(axis=1)
     if (~silent).sum() < fewest:
         raise InputError(
             f"Calibration needs answers from at least {counted(fewest, 'model')}, and has {(~silent).sum()}. "

@@ -109,7 +109,7 @@ def expect(data: Answers, items: np.ndarray, grid: Grid, population: Population 
 
 def first_guess(data: Answers, width: int) -> np.ndarray:
     """Rows of `width` parameters: slope 1, and an intercept and a floor from each item's share right."""
-    easiness = _easiness(data)
+    easiness = data.easiness
     floor = np.minimum(0.1, easiness / 3) * (width == 3)
     intercept = 1.2 * logit((easiness - floor) / (1 - floor))
     return np.column_stack([np.ones_like(intercept), intercept, logit(floor)][:width])
@@ -177,14 +177,9 @@ def item_information(items: np.ndarray, knots: np.ndarray) -> np.ndarray:
     return scale * (odds / (1 + odds)) * (odds / (odds + floor)) / (1 + odds)
 
 
-def _easiness(data: Answers) -> np.ndarray:
-    attempts = len(data.right) if data.answered is None else data.answered.sum(axis=0, dtype=float)
-    return (data.right.sum(axis=0, dtype=float) + 0.5) / (attempts + 1)
-
-
 def _excess_score(data: Answers) -> np.ndarray:
     """How many more right answers each model has than an average model would on the same items."""
-    easiness = _easiness(data)
+    easiness = data.easiness
     expected = easiness.sum() if data.answered is None else data.answered @ easiness.astype(data.right.dtype)
     return data.right.sum(axis=1) - expected
 

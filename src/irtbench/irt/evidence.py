@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from irtbench.errors import counted, name_some
@@ -37,7 +38,8 @@ class Evidence:
     def of(cls, responses: Responses, statistics: pd.DataFrame) -> "Evidence":
         rows = len(responses.models)
         models = filters.distinct_models(responses)
-        typical = statistics.loc[statistics["n"] > 0, "n"].median()
+        n = statistics["n"].to_numpy()
+        typical = float(np.median(n[n > 0]))
         reliability = filters.score_reliability(responses, statistics)
         return cls(rows, len(statistics), models, max(1, round(typical * models / rows)), reliability)
 

@@ -77,7 +77,9 @@ def exclusion_reasons(statistics: pd.DataFrame, *, reliable: bool = True) -> pd.
     the limit, by Fisher's z at 5%. Unless the scores are `reliable`, correlations with them are not used,
     since they would pick the items that happen to agree with noise.
     """
-    n, accuracy, correlation = statistics[["n", "accuracy", "point_biserial"]].to_numpy(dtype=float).T
+    n, accuracy, correlation = (
+        statistics[name].to_numpy(dtype=float) for name in ("n", "accuracy", "point_biserial")
+    )
     judged = n >= FEWEST_TO_FILTER
     z = NormalDist().inv_cdf(0.95)
     benefit_of_chance = z / np.sqrt(np.maximum(n - 3, 1)) * (n < _FEWEST_FOR_CORRELATION)
@@ -90,8 +92,9 @@ def exclusion_reasons(statistics: pd.DataFrame, *, reliable: bool = True) -> pd.
         "backwards": uncorrelated & (correlation < 0),
         "low point-biserial": uncorrelated,
     }
-    reasons = pd.Series(np.select(list(rules.values()), list(rules), default=""), index=statistics.index)
-    return reasons[reasons != ""].rename("reason")
+    reasons = np.select(list(rules.values()), list(rules), default="")
+    broken = reasons != ""
+    return pd.Series(reasons[broken], index=statistics.index[broken], name="reason")
 
 
 def _score_variance(responses: Responses, accuracy: np.ndarray) -> np.ndarray:

@@ -71,9 +71,9 @@ class Counts:
         return np.array([self.knots**2, self.knots, self.knots**0])
 
 
-def item_blocks(n_items: int) -> list[np.ndarray]:
+def item_blocks(n_items: int, most: int | None = None) -> list[np.ndarray]:
     """The positions of a few items at a time."""
-    return np.array_split(np.arange(n_items), n_items // _BLOCK + 1)
+    return np.array_split(np.arange(n_items), n_items // (most or _BLOCK) + 1)
 
 
 def odds_and_floor(items: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

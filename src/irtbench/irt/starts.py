@@ -7,7 +7,9 @@ log-likelihood units apart. Comparing every item with a catalogue of curves take
 import numpy as np
 
 from irtbench.irt.maximisation import Counts, Priors, item_blocks, log_curves, log_posterior
+from irtbench.threads import in_threads
 
+_BLOCK = 256  # items whose scores against the catalogue fit in the cache
 # Rows (a, d, g). The steeper a curve, the more difficulties it needs to be tried at.
 CATALOGUE = np.array(
     [
@@ -23,12 +25,13 @@ def best_starts(items: np.ndarray, rivals: np.ndarray, counts: Counts, priors: P
     """Each item as it is, or the best of the `rivals` if that has a higher expected log-posterior."""
     log_odds, log_wrong = log_curves(rivals, counts.knots)
     log_prior = priors.log_density(rivals).astype(log_odds.dtype)
-    starts = items.copy()
-    for rows in item_blocks(len(items)):
+
+    def of_items(rows: np.ndarray) -> np.ndarray:
         block = counts.of(rows)
         scores = block.right @ log_odds.T
         scores += block.attempts @ log_wrong.T + log_prior
         best = scores.argmax(axis=1)
         better = scores[np.arange(len(rows)), best] > log_posterior(items[rows], block, priors)
-        starts[rows[better]] = rivals[best[better]]
-    return starts
+        return np.where(better[:, None], rivals[best], items[rows])
+
+    return np.concatenate(in_threads(of_items, item_blocks(len(items), _BLOCK)))
