@@ -14,6 +14,7 @@ from study.clean import CleanData
 
 CLEAN = Path(__file__).parents[1] / "data_clean"
 LOPSIDED_MEGABYTES = 800
+_SHORT_ROUNDS = 21  # a run of one second varies by a third on a shared machine
 _ROUNDS = 5
 _LONG_ROUNDS = 3
 _MOST_AUDITED_ITEMS = 50_000  # the search for copies visits every pair, which would take a minute
@@ -75,7 +76,7 @@ def _score_rows(table: Path, release: Path) -> list[dict[str, str]]:
     command = ("-m", "irtbench", "score", table, "--bank", "arc")
     runs = [partial(run_python, *command, source=source, threads=True) for source in (OURS, release)]
     runs.append(partial(run_python, "-c", _LEAST_COMMAND, table, threads=True))
-    ours, theirs, least = _in_turn(runs, _ROUNDS)
+    ours, theirs, least = _in_turn(runs, _SHORT_ROUNDS)
     return [
         _row("score, one model on ARC", ours, theirs, 1 / 2),
         _row("its floor: typer and pandas, doing nothing", least, theirs),

@@ -11,6 +11,7 @@ from irtbench import AdaptiveTest, InputError, IrtbenchWarning, calibrate, load_
 from irtbench.adaptive import learning
 from irtbench.adaptive.forms import short_form
 from irtbench.adaptive.learning import TooLittleData, with_corrections
+from irtbench.adaptive.predictor import with_predictor
 from irtbench.adaptive.replay import replay, score_form
 from irtbench.adaptive.scores import FactorRegression
 from irtbench.irt.low_rank import leading_svd
@@ -106,6 +107,17 @@ def test_fit_stores_corrections_despite_gaps(world, tmp_path, irtbench):
     assert irtbench("fit", "answers.csv", "--out", "bank", "--lineages", "lineages.csv").status == 0
     assert json.loads((tmp_path / "bank/bank.json").read_text())["extras"]["adaptive"]["version"] == 1
     assert AdaptiveTest(load_bank(tmp_path / "bank")).calibrated
+
+
+@pytest.mark.parametrize(("n_models", "learned"), [(130, ["adaptive", "predictor"]), (60, ["predictor"])])
+def test_fit_stores_the_predictor_with_or_without_corrections(world, tmp_path, irtbench, n_models, learned):
+    answers = world.training.to_frame().iloc[:n_models, 40:110]
+    answers.to_csv(tmp_path / "answers.csv")
+    assert irtbench("fit", "answers.csv", "--out", "bank").status == 0
+    saved = load_bank(tmp_path / "bank")
+    assert list(saved.extras) == learned
+    expected = with_predictor(saved, Responses.from_frame(answers)).predictor
+    np.testing.assert_allclose(saved.predictor, expected)
 
 
 def test_a_short_form_recovers_ability_better_than_random_items(bank):

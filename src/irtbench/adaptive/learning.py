@@ -44,7 +44,12 @@ class TooLittleData(InputError):
 
 @one_thread()
 def with_corrections(
-    bank: Bank, responses: Responses, *, groups: pd.Series | None = None, progress: bool = False
+    bank: Bank,
+    responses: Responses,
+    *,
+    groups: pd.Series | None = None,
+    progress: bool = False,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Bank:
     """A copy of the bank with what the default adaptive test learns, in `extras["adaptive"]`.
 
@@ -53,6 +58,7 @@ def with_corrections(
     near-copies on both sides make the intervals too narrow for a new kind of model.
 
     Needs 40 bank items, and 100 models in 10 groups that answered 90% of them.
+    `meanwhile` is other work, for the thread that three folds would leave idle.
     """
     if not responses.is_binary:
         raise TooLittleData("Calibrating adaptive tests needs scores of 0 or 1: see --threshold and --epoch.")
@@ -80,6 +86,7 @@ def with_corrections(
     steps: list[Callable[[], Any]] = [
         *(partial(_trial, bank, responses, folds == fold, scale) for fold in range(_FOLDS)),
         partial(fit_residual_model, bank, responses, scale.to_numpy()),
+        meanwhile,
     ]
     bar = tqdm(
         desc="Calibrating adaptive tests", total=len(steps), disable=not progress, delay=1, leave=False
@@ -93,7 +100,7 @@ def with_corrections(
     # The refits' warnings are not about the user's bank. Threads share the filter, so it is set out here.
     with bar, warnings.catch_warnings(action="ignore", category=IrtbenchWarning):
         side_by_side = responses.values.size <= _MOST_CELLS_SIDE_BY_SIDE
-        *by_fold, corrections = in_threads(run, steps) if side_by_side else map(run, steps)
+        *by_fold, corrections, _ = in_threads(run, steps) if side_by_side else map(run, steps)
     trials = pd.concat([one.assign(fold=fold) for fold, one in enumerate(by_fold)], ignore_index=True)
     return store(_calibrated(corrections, trials, len(groups)), bank)
 

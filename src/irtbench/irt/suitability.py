@@ -12,7 +12,7 @@ from irtbench.irt.accuracy import benchmark_chances, benchmark_items, curve_misf
 from irtbench.irt.bank import Bank
 from irtbench.irt.person_fit import optimism
 from irtbench.irt.ranks import percentiles
-from irtbench.responses import Responses
+from irtbench.responses import Responses, row_counts
 
 TAIL_PERCENT = 1
 ERRATIC_LZ = -3
@@ -176,11 +176,11 @@ def suspect_gaps(responses: Responses, bank: Bank, scores: pd.DataFrame) -> pd.S
     """
     items = benchmark_items(bank)
     positions = responses.items.get_indexer(items)
-    answered = (responses.values >= 0)[:, positions] & (positions >= 0)
+    answered = (responses.values >= 0).take(positions, axis=1) & (positions >= 0)
     asked = np.tile(answered.any(axis=0), (len(answered), 1))
-    asked[answered[:, : len(bank)].mean(axis=1) >= 0.5, : len(bank)] = True
-    n_answered = answered.sum(axis=1)
-    n_asked = asked.sum(axis=1)
+    asked[2 * row_counts(answered[:, : len(bank)]) >= len(bank), : len(bank)] = True
+    n_answered = row_counts(answered)
+    n_asked = row_counts(asked)
     tested = np.flatnonzero((n_answered < n_asked) & (n_answered >= _LEAST_ANSWERED * n_asked))
     z = np.zeros(len(answered))
     for start in range(0, len(tested), _BLOCK):

@@ -3,6 +3,7 @@ import sys
 import warnings
 from dataclasses import replace
 from enum import StrEnum
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -70,7 +71,6 @@ def fit(
     Fits P(right) = c + (1 - c) * sigmoid(a * (theta - b)), writes the bank's tables and bank.json,
     and prints the models' abilities.
     """
-    from irtbench.adaptive.predictor import with_predictor
     from irtbench.irt.bank_files import BANK_FILES, check_destination
     from irtbench.irt.calibration import calibrate
     from irtbench.irt.matching import match_anchor, preferences
@@ -108,8 +108,7 @@ def fit(
         population=population or bank.population,
     )
     bank = _with_warning_of_gaps(bank, responses)
-    bank, adaptive_note = _with_adaptive_corrections(bank, responses, relatives)
-    bank = with_predictor(bank, responses, previous=earlier)
+    bank, adaptive_note = _with_adaptive_tests(bank, responses, relatives, earlier)
     bank.save(out)
 
     _say_summary(bank, chosen=model is None and earlier is None)
@@ -156,19 +155,25 @@ def _with_warning_of_gaps(bank: "Bank", responses: "Responses") -> "Bank":
     return replace(bank, warnings=[*bank.warnings, caution])
 
 
-def _with_adaptive_corrections(
-    bank: "Bank", responses: "Responses", lineages: "pd.Series | None"
+def _with_adaptive_tests(
+    bank: "Bank", responses: "Responses", lineages: "pd.Series | None", earlier: "Bank | None"
 ) -> tuple["Bank", str]:
+    """The bank with the ability test's corrections and the accuracy test's predictor, and a note on them."""
     from irtbench.adaptive.learning import TooLittleData, with_corrections
+    from irtbench.adaptive.predictor import with_predictor
 
+    predicting = cache(partial(with_predictor, bank, responses, previous=earlier))
     try:
-        bank = with_corrections(bank, responses, groups=lineages, progress=sys.stderr.isatty())
+        corrected = with_corrections(
+            bank, responses, groups=lineages, progress=sys.stderr.isatty(), meanwhile=predicting
+        )
     except TooLittleData as reason:
         return (
-            bank,
+            predicting(),
             "Without --margin, the intervals of `irtbench cat` on it will tend to be too narrow.\n    "
             f"{reason}",
         )
+    bank = replace(predicting(), extras={**corrected.extras, **predicting().extras})
     advice = " If some models are related, pass --lineages." if lineages is None else ""
     return bank, f"Calibrated the intervals of adaptive tests by cross-validation.{advice}"
 
