@@ -12,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-from benchmarks.processes import run_python, task_row, write_wide
+from benchmarks.processes import median_usage, run_python, task_row, write_wide
 
 from irtbench.tool.readers.matrix import MAX_CELLS
 
 MODELS, ITEMS = 5_000, 14_000
+_ROUNDS = 5
 _MODELS_AT_ONCE = 100
 _ROWS_IN_PIECE = 500_000
 _READ = """
@@ -61,12 +62,14 @@ def _tables(right: np.ndarray, folder: Path) -> list[dict[str, str]]:
     for name, write in writers.items():
         path = folder / name
         write(right, path)
-        seconds, megabytes, _ = run_python("-c", check, path)
+        scripts = [check] if name == "wide.csv" else [check, _BARE]
+        rounds = [[run_python("-c", script, path) for script in scripts] for _ in range(_ROUNDS)]
+        (seconds, megabytes, _), *bare = map(median_usage, zip(*rounds, strict=True))
         task = "read {:,} x {:,}, {}".format(*right.shape, name.replace(".", " "))
         rows.append(task_row(task, seconds, "s", 60))
-        if name != "wide.csv":
-            bare = run_python("-c", _BARE, path).seconds
-            rows.append(task_row(f"{task}: over pyarrow's bare read", seconds / bare, "x", 2))
+        if bare:
+            rows.append(task_row(f"{task}: pyarrow's bare read", bare[0].seconds, "s"))
+            rows.append(task_row(f"{task}: over pyarrow's bare read", seconds / bare[0].seconds, "x", 2))
         rows.append(task_row(f"{task}: peak memory", megabytes, "MB", 1500))
         path.unlink()
     return rows
