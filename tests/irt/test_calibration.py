@@ -158,3 +158,15 @@ def test_the_released_linking_formula_agrees_only_for_the_identity():
     items = random_bank(5).items
     assert_allclose(released_link(items, 1, 0), items)
     assert_allclose(released_link(items, 1, 0.3)["b"], rescale(items, 1, 0.3)["b"] - 0.6)
+
+
+@pytest.mark.parametrize("two_forms", [False, True])
+def test_1pl_items_tie_exactly_where_the_same_models_give_the_same_total(two_forms):
+    table = simulate_responses(random_bank(300, "1pl"), random_abilities(60)).to_frame().copy()
+    if two_forms:
+        table.iloc[:20, :100] = np.nan
+    items = calibrate(Responses(table.to_numpy(), table.index, table.columns), "1pl").items
+    alike = items["b"].groupby([table.count(), table.sum()])
+    assert alike.size().max() > 5
+    assert (alike.nunique() == 1).all()
+    assert items["b"].nunique() == alike.ngroups

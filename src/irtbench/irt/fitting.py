@@ -58,6 +58,9 @@ def fit_items(
         if means_differ(solution.expectation.theta, forms):
             solution = em.solve(data, solution.items, priors, settings, population=Population.standard(forms))
 
+    if settings.shared_slope and dispersion is None:
+        solution = replace(solution, items=_with_exact_ties(solution.items, responses))
+
     errors = None
     if len(items) <= SHORT_TEST and solution.population is None:
         errors = full_standard_errors(data, solution, priors, shared_slope=settings.shared_slope)
@@ -132,6 +135,18 @@ def warm_start(guess: np.ndarray, known: pd.DataFrame, *, shared_slope: bool) ->
     if shared_slope:
         warm[:, 0] = np.median(np.abs(warm[:, 0]))
     return warm
+
+
+def _with_exact_ties(items: np.ndarray, responses: Responses) -> np.ndarray:
+    """1PL items share an intercept where the same models gave them the same total.
+
+    Otherwise rounding, which depends on the processor, would decide which of them a test asks first.
+    """
+    answered = responses.values >= 0
+    takers = [column.tobytes() for column in np.packbits(answered, axis=0).T]
+    totals = responses.values.sum(axis=0, where=answered, dtype=float)
+    intercepts = pd.Series(items[:, 1]).groupby([pd.Series(takers), totals]).transform("mean")
+    return np.column_stack([items[:, 0], intercepts])
 
 
 def _learn_intercept_prior(
