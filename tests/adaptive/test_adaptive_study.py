@@ -50,6 +50,17 @@ def test_anchors_stand_for_their_clusters():
     assert anchors(Bank(items=items), 2).to_dict() == {"x": 0.75, "z": 0.25}
 
 
+def test_anchors_hardly_change_with_the_last_digits_of_a_bank():
+    changed = []
+    for rng in map(np.random.default_rng, range(20)):
+        items = pd.DataFrame({"a": rng.lognormal(0, 0.4, 800), "b": rng.normal(size=800)}).rename(index=str)
+        # Fits under two BLAS kernels typically differ by 2e-6.
+        refitted = items + rng.normal(0, 1e-5, items.shape)
+        first, second = (anchors(Bank(items=table), 100).index for table in (items, refitted))
+        changed.append(len(first.difference(second)))
+    assert np.mean(changed) < 2
+
+
 def test_a_baseline_is_corrected_on_the_training_side_only(world):
     holdout = Holdout(world.learned, world.training, world.test)
     estimate = 0.5 * holdout.truth["accuracy"] + 0.1

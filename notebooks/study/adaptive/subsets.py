@@ -2,10 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.cluster import KMeans
+from sklearn.cluster import AgglomerativeClustering, KMeans
 
 from irtbench.irt.bank import Bank
 from study.adaptive.holdout import Holdout
+
+_MOST_FOR_WARD = 4000  # it holds every pair of items
 
 
 def anchors(bank: Bank, n_items: int) -> pd.Series:
@@ -13,7 +15,10 @@ def anchors(bank: Bank, n_items: int) -> pd.Series:
     a, b, _ = bank.parameters
     points = np.column_stack([a, a * b])
     points = (points - points.mean(axis=0)) / np.maximum(points.std(axis=0), 1e-9)
-    clusters = KMeans(n_items, n_init=1, random_state=0).fit(points)
+    # From a random start, a change in the bank's fourth decimal can replace half of the anchors.
+    sample = pd.DataFrame(points[:: len(points) // _MOST_FOR_WARD + 1])
+    start = sample.groupby(AgglomerativeClustering(n_items, linkage="ward").fit_predict(sample)).mean()
+    clusters = KMeans(n_items, init=start.to_numpy(), n_init=1).fit(points)
     # Rounded, since both members of a pair are equally far from its centre.
     distance = np.linalg.norm(points - clusters.cluster_centers_[clusters.labels_], axis=1).round(6)
     members = pd.Series(distance, bank.items.index).groupby(clusters.labels_)
