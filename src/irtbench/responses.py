@@ -56,6 +56,12 @@ def row_counts(marks: np.ndarray) -> np.ndarray:
     return np.bitwise_count(np.packbits(marks, axis=1)).sum(axis=1, dtype=int)
 
 
+def row_patterns(marks: np.ndarray) -> np.ndarray:
+    """A number from 0 for each row, the same for equal rows."""
+    packed = np.array([row.tobytes() for row in np.packbits(marks, axis=1)], dtype=object)
+    return np.unique(packed, return_inverse=True)[1]
+
+
 def as_list(value: Any) -> list[Any]:
     """A protocol's entry, which may hold one value, several or none, as a list."""
     if value is None:

@@ -13,7 +13,7 @@ from irtbench.irt.dispersion import cell_weights, estimate_dispersion, has_mean_
 from irtbench.irt.maximisation import NO_PRIORS, Priors, derivatives, odds_and_floor
 from irtbench.irt.population import Population, find_forms, means_differ
 from irtbench.irt.standard_errors import SHORT_TEST, full_standard_errors, standard_errors
-from irtbench.responses import Responses
+from irtbench.responses import Responses, row_patterns
 
 _SINGLE_PRECISION_TOLERANCE = 1e-3
 _POOLING_ROUNDS = 4
@@ -143,9 +143,8 @@ def _with_exact_ties(items: np.ndarray, responses: Responses) -> np.ndarray:
     Otherwise rounding, which depends on the processor, would decide which of them a test asks first.
     """
     answered = responses.values >= 0
-    takers = [column.tobytes() for column in np.packbits(answered, axis=0).T]
     totals = responses.values.sum(axis=0, where=answered, dtype=float)
-    intercepts = pd.Series(items[:, 1]).groupby([pd.Series(takers), totals]).transform("mean")
+    intercepts = pd.Series(items[:, 1]).groupby([row_patterns(answered.T), totals]).transform("mean")
     return np.column_stack([items[:, 0], intercepts])
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from irtbench.responses import row_patterns
+
 _FEWEST_ON_A_FORM = 5
 _SAME_FORM = 0.75  # the Jaccard overlap of two models' items
 _MOST_FORMS = 30
@@ -51,8 +53,8 @@ def find_forms(answered: np.ndarray) -> np.ndarray:
 
     Exactly equal sets of items are found first. Models that belong to no form share the number 0.
     """
-    patterns = np.array([row.tobytes() for row in np.packbits(answered, axis=1)], dtype=object)
-    _, codes, sizes = np.unique(patterns, return_inverse=True, return_counts=True)
+    codes = row_patterns(answered)
+    sizes = np.bincount(codes)
     forms = np.where(sizes[codes] >= _FEWEST_ON_A_FORM, codes + 1, 0)
     lengths = answered.sum(axis=1)
     waiting = np.flatnonzero(forms == 0)
