@@ -1,36 +1,43 @@
-# Writes responses.csv (simulated) and reference.json, which test_against_mirt.py reads.
-# Run in this folder, with R's mirt and jsonlite: Rscript reference.R
-suppressMessages({ library(mirt); library(jsonlite) })
-set.seed(2026)
-n_items <- 12
-truth <- data.frame(a = round(rlnorm(n_items, 0.3, 0.3), 2), d = round(rnorm(n_items), 2), c = round(runif(n_items, 0.05, 0.25), 2))
-answers <- simdata(truth$a, truth$d, 600, itemtype = "dich", guess = truth$c)
-answers[sample(length(answers), 300)] <- NA
-answers[1, ] <- 0
-answers[2, ] <- 1
-colnames(answers) <- paste0("q", seq_len(n_items))
-write.csv(answers, "responses.csv", row.names = FALSE, na = "", quote = FALSE)
+# Writes the other files in this folder: Rscript reference.R, with mirt 1.46.1.
+library(mirt)
+set.seed(1)
+n <- 600
+k <- 16
+# A weak second ability, so that there is some misfit to measure.
+slopes <- cbind(runif(k, 1, 3), rep(c(0.9, 0), each = k / 2))
+x <- simdata(slopes, rnorm(k), n, "3PL", guess = 0.15)
+colnames(x) <- paste0("q", seq_len(k))
+writeLines(apply(x, 1, paste, collapse = ""), "responses.txt")
 
-fit <- function(model, type, ...) mirt(answers, model, type, quadpts = 61, verbose = FALSE, technical = list(theta_lim = c(-6, 6), NCYCLES = 20000), ...)
-describe <- function(model) {
-  items <- coef(model, IRTpars = TRUE, printSE = TRUE)[seq_len(n_items)]
-  pick <- function(row, column) unname(sapply(items, function(item) item[row, column]))
-  list(a = pick(1, "a"), b = pick(1, "b"), se_a = pick(2, "a"), se_b = pick(2, "b"), log_likelihood = extract.mirt(model, "logLik"))
+specifications <- list(
+  "1pl" = sprintf("F = 1-%d\nCONSTRAIN = (1-%d, a1)", k, k),
+  "2pl" = sprintf("F = 1-%d", k),
+  "3pl" = sprintf("F = 1-%d\nPRIOR = (1-%d, g, norm, -2, 1.5)", k, k)
+)
+fit_statistics <- function(fit, model) {
+  m <- M2(fit, quadpts = 161, CI = 0.95, calcNull = FALSE)
+  data.frame(
+    model, m2 = m$M2, df = m$df, p = m$p, rmsea = m$RMSEA, low = m$RMSEA_2.5, high = m$RMSEA_97.5, srmsr = m$SRMSR
+  )
 }
-shared_slope <- mirt.model(sprintf("F = 1-%d\nCONSTRAIN = (1-%d, a1)", n_items, n_items))
-
-values <- fit(1, "3PL", pars = "values")
-for (name in c("a1", "d", "g")) values$value[values$name == name] <- truth[[c(a1 = "a", d = "d", g = "c")[name]]]
-fixed <- fit(1, "3PL", pars = values, TOL = NaN)
-scores <- function(method) {
-  table <- fscores(fixed, method = method, full.scores.SE = TRUE, quadpts = 61, theta_lim = c(-6, 6))[1:60, ]
-  list(theta = unname(table[, 1]), se = unname(table[, 2]))
+items <- statistics <- NULL
+for (model in names(specifications)) {
+  fit <- mirt(x, specifications[[model]], if (model == "3pl") "3PL" else "2PL", TOL = 1e-6, verbose = FALSE)
+  p <- coef(fit, IRTpars = TRUE, simplify = TRUE)$items
+  items <- rbind(items, data.frame(model, item = rownames(p), a = p[, "a"], b = p[, "b"], c = p[, "g"]))
+  statistics <- rbind(statistics, fit_statistics(fit, model))
 }
 
-write_json(list(
-  mirt = as.character(packageVersion("mirt")),
-  `1pl` = describe(fit(shared_slope, "2PL", TOL = 1e-8, SE = TRUE)),
-  `2pl` = describe(fit(1, "2PL", TOL = 1e-8, SE = TRUE)),
-  `3pl` = list(a = truth$a, b = -truth$d / truth$a, c = truth$c, log_likelihood = extract.mirt(fixed, "logLik"),
-               eap = scores("EAP"), map = scores("MAP"), wle = scores("WLE"))
-), "reference.json", auto_unbox = TRUE, digits = 8, pretty = TRUE)
+# mirt's M2 differentiates a 3PL item as if it had no floor. Repeat it with the exact derivatives,
+# each up to a constant factor, which M2 does not depend on.
+assignInNamespace("dP", function(x, Theta) {
+  s <- plogis(x@par[1] * Theta + x@par[2])
+  cbind(Theta * s * (1 - s), s * (1 - s), 1 - s, 0)
+}, "mirt")
+statistics <- rbind(statistics, fit_statistics(fit, "3pl exact"))
+write.csv(items, "items.csv", row.names = FALSE, quote = FALSE)
+write.csv(statistics, "m2.csv", row.names = FALSE, quote = FALSE)
+
+# Yen's Q3 for the 3PL, at EAP abilities.
+q3 <- residuals(fit, type = "Q3", Theta = fscores(fit, method = "EAP", quadpts = 301), verbose = FALSE)
+write.csv(round(unclass(q3), 6), "q3.csv", quote = FALSE)
