@@ -5,8 +5,8 @@ from .calibration.calibrate import calibrate as calibrate
 from .comparison.paired import compare as compare
 from .errors import InputError as InputError
 from .errors import IrtbenchWarning as IrtbenchWarning
-from .invariance.dif import mantel_haenszel as mantel_haenszel
-from .invariance.item_drift import item_drift as item_drift
+from .invariance.drift import item_drift as item_drift
+from .invariance.mantel_haenszel import mantel_haenszel as mantel_haenszel
 from .invariance.protocol import run_protocol as run_protocol
 from .invariance.regimes import SRRC as SRRC
 from .responses import Responses as Responses

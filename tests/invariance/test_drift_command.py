@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 from irtbench import InputError, IrtbenchWarning, Responses
-from irtbench.invariance.item_drift import item_drift
+from irtbench.invariance.drift import item_drift
 from irtbench.tool.cli.app import run
 
 PLANTED = [f"q{k}" for k in range(6)]

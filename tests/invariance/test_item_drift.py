@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from irtbench import item_drift
 from irtbench.calibration.calibrate import calibrate
-from irtbench.invariance.item_drift import compare_curves, link_groups
+from irtbench.invariance.drift import compare_curves, link_groups
 from irtbench.irt.simulate import random_bank
 from irtbench.responses import Responses
 

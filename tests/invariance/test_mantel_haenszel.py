@@ -9,8 +9,8 @@ from statsmodels.stats.contingency_tables import StratifiedTable
 from statsmodels.stats.multitest import multipletests
 
 from irtbench import InputError, IrtbenchWarning, Responses, mantel_haenszel
-from irtbench.invariance.dif import choose_anchor
 from irtbench.invariance.groups import quantile_strata
+from irtbench.invariance.mantel_haenszel import choose_anchor
 
 
 def from_counts(counts):

@@ -10,9 +10,9 @@ from scipy.spatial.distance import cosine
 
 import irtbench
 from irtbench import Responses
+from irtbench.irt.suspects import reading_list
 from irtbench.screening.blind import excess_over_chance
 from irtbench.screening.saturation import saturation
-from irtbench.screening.suspicion import reading_list
 from study.flaws.removal import accuracy_without_random
 
 LETTERS = np.array(list("ABCDEF"))

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from irtbench import InputError, Responses
-from irtbench.screening.suspicion import WEIGHTS
+from irtbench.irt.suspects import WEIGHTS
 from study.clean import Accounting
 from study.flaws import suspects
 from study.flaws.removal import blind_shares

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from irtbench.invariance.dif import mantel_haenszel
+from irtbench.invariance.mantel_haenszel import mantel_haenszel
 from irtbench.invariance.protocol import (
     MIN_PER_GROUP,
     Findings,

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from irtbench.answers import Answers
 from irtbench.errors import InputError
-from irtbench.invariance.dif import DELTA_PER_LOGIT
+from irtbench.invariance.mantel_haenszel import DELTA_PER_LOGIT
 from irtbench.invariance.protocol import find_regimes, run_protocol
 from irtbench.irt.simulate import random_abilities, random_bank
 from irtbench.parallel import run_tasks, task_seeds

@@ -11,8 +11,8 @@ from irtbench.ability.scoring import estimate_abilities
 from irtbench.bank.bank import Bank
 from irtbench.calibration.calibrate import calibrate
 from irtbench.calibration.filters import item_statistics
-from irtbench.invariance.dif import mantel_haenszel
-from irtbench.invariance.item_drift import Drift, item_drift
+from irtbench.invariance.drift import Drift, item_drift
+from irtbench.invariance.mantel_haenszel import mantel_haenszel
 from irtbench.irt.simulate import simulate_responses
 from irtbench.parallel import run_tasks, task_seeds
 from irtbench.resampling import sample_and_resamples

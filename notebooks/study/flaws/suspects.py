@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
+from irtbench.irt.suspects import flaw_signals, item_evidence, suspicion
 from irtbench.resampling import percentile_interval, sample_and_resamples
 from irtbench.responses import Responses
-from irtbench.screening.suspicion import flaw_signals, item_evidence, suspicion
 from study.clean import CleanData
 from study.intervals import shares
 

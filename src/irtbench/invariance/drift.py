@@ -1,14 +1,41 @@
-"""Beta-2PL fits in each cohort-by-architecture cell, and their bootstrap and null replicates."""
+"""Drift: do the curves differ between families of models, or between periods?
 
+`item_drift` tests single items, and is behind `irtbench drift`. Its parts follow it: a 2PL for each group,
+linked to one scale; Wald's test of the linked curves; and a score test of the residuals from one curve.
+
+`fit_cells`, at the end, asks the same of whole subtasks. `drift_agreement` compares its fits.
+"""
+
+import warnings
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
+from scipy.optimize import least_squares
 from scipy.special import expit, logit
 
+from irtbench.answers import group_membership, membership
 from irtbench.bank import curves
-from irtbench.errors import InputError, name_some
+from irtbench.bank.bank import Bank
+from irtbench.bank.curves import LIMIT
+from irtbench.calibration.calibrate import calibrate
+from irtbench.calibration.em import Priors
+from irtbench.calibration.linking import rescale
+from irtbench.errors import InputError, IrtbenchWarning, counted, name_some, warn
+from irtbench.invariance.groups import (
+    adjusted,
+    effective_lineages,
+    group_labels,
+    lineages_or_own,
+    quantile_strata,
+    require_group,
+    score_test,
+    welch_freedom,
+)
 from irtbench.irt.beta import (
     JOINT_CLIP,
     JOINT_PRECISION,
@@ -22,7 +49,19 @@ from irtbench.irt.beta import (
     fit_marginal,
 )
 from irtbench.parallel import run_tasks, task_seeds
+from irtbench.responses import Responses, natural_order, require_responses
 from irtbench.threads import row_blocks
+
+FEWEST_MODELS = 30  # in a group, and answering an item there
+FEWEST_LINEAGES = 3
+FEWEST_ITEMS = 20
+ALIGNED = 0.7  # the least rank correlation between a group's own abilities and the pooled ones
+ANCHOR_SHARE = 0.5
+_PURIFICATIONS = 2
+_QUANTILES = (np.arange(7) + 0.5) / 7
+_BINS = np.linspace(-LIMIT, LIMIT, 49)
+_MOST_STRATA = 20
+_MODELS_PER_STRATUM = 10
 
 GROUPINGS = ("cohort", "architecture")
 MIN_MODELS = 5
@@ -31,6 +70,326 @@ REPLICATES = ("observed", "bootstrap", "null", "lineage null")
 _CLIP = {"study": JOINT_CLIP, "linked": MARGINAL_CLIP}
 _DRAWS_WORTH_WORKERS = 20
 _BATCH_ROWS = 1200  # fits times models: enough to hide NumPy's overhead, and few enough to stay in cache
+
+
+@dataclass(frozen=True)
+class Drift:
+    """The result of `item_drift`.
+
+    Attributes:
+        items: by item, its most significant pair of groups: `difference`, `p` (multiplied by the number of
+            pairs), `flagged`, `q`, `gap`, `reference` and `focal`. An item that was not tested has no `p`.
+        pairs: the same for every pair, indexed by reference, focal and item. `q` adjusts for all its rows.
+        groups: by group compared: `models`, `lineages`, `effective_lineages` and mean `ability`.
+        anchors: the items on which the groups' scales were linked.
+        curves: by group and item, `a` and `b` on the common scale.
+        abilities: by model, its `group` and its `theta` on that scale.
+    """
+
+    items: pd.DataFrame
+    pairs: pd.DataFrame
+    groups: pd.DataFrame
+    anchors: pd.Index
+    curves: pd.DataFrame
+    abilities: pd.DataFrame
+
+
+def item_drift(
+    responses: Responses,
+    groups: pd.Series,
+    *,
+    lineages: pd.Series | None = None,
+    reference: str | None = None,
+    alpha: float = 0.05,
+    min_gap: float = 0.05,
+) -> Drift:
+    """Test every item for a curve that differs between groups of models, such as families or periods.
+
+    Each group gets its own 2PL, linked to the pooled scale. Over the abilities that two groups share,
+    difference = mean(P_focal - P_reference) and gap = mean|P_focal - P_reference|. This takes Xu's (2026)
+    question from subtasks to single items.
+
+    `p` is the larger of two. Wald's test of the linked curves is not misled by drift in other items, but
+    rejects too often in small groups, on short tests and under guessing. A score test among models of equal
+    pooled ability has the opposite merits.
+
+    Args:
+        groups: each model's group, indexed by model. Groups of under 30 models are left out, with a warning.
+        lineages: each model's lineage, the unit of the test. Without them, models count as independent.
+        reference: compare each group with this one. By default every pair is compared, and the reference is
+            the one whose name sorts first.
+        alpha: the false discovery rate.
+        min_gap: the smallest gap that is flagged, in the probability of a right answer.
+    """
+    require_responses(responses)
+    if not 0 < alpha < 1 or not 0 <= min_gap < 1:
+        raise InputError(f"alpha and the smallest gap must lie between 0 and 1, not {alpha} and {min_gap}.")
+    labels = group_labels(responses, groups)
+    if reference is not None:
+        require_group(reference := str(reference), labels)
+    units = lineages_or_own(lineages, labels.index)
+    labels, tested = _testable(responses, labels, units)
+    names = sorted(set(labels))
+    names = [names[position] for position in natural_order(names)]
+    if reference is None:
+        compared = list(combinations(names, 2))
+    elif reference in names:
+        compared = [(reference, name) for name in names if name != reference]
+    else:
+        raise InputError(
+            f"The reference group {reference!r} is too small. Choose among {name_some(names, 10)}."
+        )
+
+    pooled, theta = _fit_2pl(tested)
+    fits, anchors = link_groups(tested, labels, units, pooled)
+    if misaligned := [name for name in names if not fits[name].theta.corr(theta, "spearman") >= ALIGNED]:
+        warn(
+            f"The models of {name_some(misaligned)} differ in something other than the common ability, so "
+            "their own curves cannot be linked to it. Do not trust their flags: use `irtbench dif`."
+        )
+    residuals = tested.to_frame() - pooled.probability(theta)
+    by_pair = {}
+    for first, second in compared:
+        wald = compare_curves(fits[first], fits[second])
+        if wald["gap"].isna().any():
+            warn(f"{first!r} and {second!r} have no abilities in common, and were not compared.")
+        pair = labels[labels.isin([first, second])]
+        matched = residual_test(residuals, theta, pair == second, units)
+        by_pair[first, second] = wald.assign(p=np.maximum(wald["p"], matched))
+    tests = pd.concat(by_pair, names=["reference", "focal", "item"])
+
+    strongest = _strongest_pair(tests, min_gap).reindex(responses.items)
+    return Drift(
+        items=_flag(strongest, alpha, min_gap).join(strongest[["reference", "focal"]]),
+        pairs=_flag(tests, alpha, min_gap),
+        groups=pd.DataFrame([fits[name].summary() for name in names], pd.Index(names, name="group")),
+        anchors=anchors,
+        curves=pd.concat({name: fits[name].items for name in names}, names=["group", "item"]),
+        abilities=labels.to_frame("group").assign(theta=pd.concat(fit.theta for fit in fits.values())),
+    )
+
+
+def _testable(responses: Responses, labels: pd.Series, lineages: pd.Series) -> tuple[pd.Series, Responses]:
+    """The groups that are large enough, and their answers to the items that enough of each answered."""
+    answered = responses.select(models=labels.index).to_frame().notna()
+    sizes = lineages.groupby(labels).agg(["size", "nunique"])
+    large = (sizes["size"] >= FEWEST_MODELS) & (sizes["nunique"] >= FEWEST_LINEAGES)
+    needs = f"{FEWEST_MODELS} models and {FEWEST_LINEAGES} lineages"
+    if large.sum() < 2:
+        raise InputError(
+            f"Drift needs two groups of at least {needs}, but these have fewer: "
+            f"{name_some(sizes.index[~large])}. Merge groups, or use `irtbench dif`."
+        )
+    if not large.all():
+        warn(f"Left out, as a group needs {needs}: {name_some(sizes.index[~large])}.", 4)
+    labels = labels[labels.map(large)]
+
+    enough = answered.groupby(labels).sum().min() >= FEWEST_MODELS
+    if enough.sum() < FEWEST_ITEMS:
+        raise InputError(
+            f"Drift needs {FEWEST_ITEMS} items that {FEWEST_MODELS} models of every group answered, "
+            f"but there are {enough.sum()}. Merge groups, or use `irtbench dif`."
+        )
+    if not enough.all():
+        warn(
+            f"{counted((~enough).sum(), 'item was', 'items were')} not tested, having under {FEWEST_MODELS} "
+            f"answers in some group: {name_some(enough.index[~enough])}.",
+            4,
+        )
+    answering = answered.loc[labels.index, enough].any(axis=1)
+    if not answering.all():
+        warn(f"Left out, having no answer to a tested item: {name_some(labels.index[~answering])}.", 4)
+    return labels[answering], responses.select(models=labels.index[answering], items=enough.index[enough])
+
+
+def _strongest_pair(tests: pd.DataFrame, min_gap: float) -> pd.DataFrame:
+    """Each item's smallest p, among its pairs with a large gap if it has any, with Bonferroni's factor."""
+    tested = tests.dropna(subset="p").reset_index()
+    ranked = tested.assign(small=tested["gap"] < min_gap).sort_values(["small", "p"], kind="stable")
+    strongest = ranked.drop_duplicates("item").set_index("item")
+    return strongest.assign(p=(strongest["p"] * tested["item"].value_counts()).clip(upper=1))
+
+
+def _flag(tests: pd.DataFrame, alpha: float, min_gap: float) -> pd.DataFrame:
+    q = adjusted(tests["p"].to_numpy(dtype=float))
+    flagged = (q < alpha) & (tests["gap"] >= min_gap)
+    return tests[["difference", "p"]].assign(flagged=flagged, q=q, gap=tests["gap"])
+
+
+@dataclass(frozen=True)
+class GroupFit:
+    """One group's 2PL on the common scale.
+
+    Attributes:
+        items: `a` and `b`.
+        influence: (lineages, items, 2), each lineage's part in each item's intercept and slope.
+    """
+
+    items: pd.DataFrame
+    theta: pd.Series
+    lineage_sizes: pd.Series
+    influence: np.ndarray
+
+    def summary(self) -> dict[str, float]:
+        return {
+            "models": len(self.theta),
+            "lineages": len(self.lineage_sizes),
+            "effective_lineages": effective_lineages(self.lineage_sizes),
+            "ability": self.theta.mean(),
+        }
+
+
+def curve_heights(items: pd.DataFrame, theta: np.ndarray) -> np.ndarray:
+    """Each 2PL item's probability at each ability. Shape (abilities, items)."""
+    return curves.probability(theta[:, None], items["a"].to_numpy(), items["b"].to_numpy(), 0)
+
+
+def link_groups(
+    responses: Responses, groups: pd.Series, lineages: pd.Series, reference: Bank
+) -> tuple[dict[str, GroupFit], pd.Index]:
+    """Each group's fit on the scale of `reference`, a bank of the same items, and the link's anchors.
+
+    Linking is Haebara's: the scale that brings a group's curves closest to the reference's. It starts on all
+    items, then keeps as anchors the half whose curves differ least from the reference's in any group.
+    `groups` names the models to use. The caller sees to it that each group can be fitted on every item.
+    """
+    parts = {name: responses.select(models=members.index) for name, members in groups.groupby(groups)}
+    own = {
+        name: _fit_2pl(part, start=reference, tolerance=0.02, max_iterations=200)
+        for name, part in parts.items()
+    }
+    if not all(bank.fit["converged"] for bank, _ in own.values()):
+        warn("A group's fit did not converge, so its curves are rough. Merge the smallest groups.", 4)
+
+    anchors = reference.items.index
+    for _ in range(_PURIFICATIONS):
+        misfit = np.max([_haebara(*fit, reference, anchors)[2] for fit in own.values()], axis=0)
+        anchors = reference.items.index[misfit <= np.quantile(misfit, ANCHOR_SHARE)]
+    fits = {}
+    for name, (bank, theta) in own.items():
+        slope, shift, _ = _haebara(bank, theta, reference, anchors)
+        linked = rescale(bank.items[["a", "b"]], slope, shift)
+        fits[name] = _with_errors(parts[name], linked, slope * theta + shift, lineages[theta.index])
+    return fits, anchors
+
+
+def _fit_2pl(responses: Responses, **options: Any) -> tuple[Bank, pd.Series]:
+    """The bank and its abilities, without warnings: the tests allow for small groups."""
+    with warnings.catch_warnings(action="ignore", category=IrtbenchWarning):
+        bank = calibrate(responses, "2pl", filter_items=False, **options)
+    assert bank.abilities is not None
+    return bank, bank.abilities["theta"]
+
+
+def _haebara(
+    bank: Bank, theta: pd.Series, reference: Bank, anchors: pd.Index
+) -> tuple[float, float, np.ndarray]:
+    """The scale's slope and shift, and each item's remaining misfit relative to its variance."""
+    points = np.quantile(theta, _QUANTILES)
+    own = bank.probability(points)
+    used = bank.items.index.isin(anchors)
+    a, b, _ = (parameter[used] for parameter in reference.parameters)
+
+    def residuals(link: np.ndarray) -> np.ndarray:
+        moved = link[0] * points[:, None] + link[1]
+        return (curves.probability(moved, a, b, 0) - own[:, used]).ravel()
+
+    slope, shift = least_squares(residuals, [1.0, 0.0], method="lm").x
+    target = reference.probability(slope * points + shift)
+    # Without the division, the anchors would be the items that nobody solves.
+    misfit = ((own - target) ** 2).mean(axis=0) / (target * (1 - target)).mean(axis=0)
+    return slope, shift, misfit
+
+
+def _with_errors(
+    responses: Responses, items: pd.DataFrame, theta: pd.Series, lineages: pd.Series
+) -> GroupFit:
+    """A one-step jackknife over lineages. The tests are long, so abilities are taken as known."""
+    codes, names = pd.factorize(lineages, sort=True)
+    by_lineage = membership(codes, len(names))
+    ability = theta.to_numpy()[:, None]
+    answered = responses.values >= 0
+    p = curve_heights(items, theta.to_numpy())
+    residual = np.where(answered, responses.values - p, 0)
+    variance = answered * p * (1 - p)
+
+    # Gradients and information in the intercept d and the slope a, by lineage and item.
+    by_d = by_lineage @ residual
+    by_a = by_lineage @ (ability * residual)
+    information = np.stack([by_lineage @ (ability**power * variance) for power in range(3)])
+    prior = np.array([Priors().intercept[1] ** -2, 0, Priors().slope[1] ** -2])
+    total = information.sum(axis=1) + prior[:, None]
+
+    # Newton's step on the other lineages' information.
+    dd, ad, aa = total[:, None] - information
+    influence = np.stack([aa * by_d - ad * by_a, dd * by_a - ad * by_d], axis=2)
+    influence /= (dd * aa - ad**2)[..., None]
+    return GroupFit(items, theta, pd.Series(np.bincount(codes), names), influence)
+
+
+def compare_curves(first: GroupFit, second: GroupFit) -> pd.DataFrame:
+    """By item: how two groups' curves differ over the abilities that both cover.
+
+    `gap` is the mean distance between the curves, and `difference` the second's mean less the first's.
+    `p` is Wald's test of their heights at two of those abilities, in Hotelling's form.
+    Groups with no abilities in common cannot be compared, and every figure is missing.
+    """
+    shared = np.minimum(*(np.histogram(fit.theta, _BINS, density=True)[0] for fit in (first, second)))
+    if np.count_nonzero(shared) < 2:
+        return pd.DataFrame(np.nan, first.items.index, ["difference", "gap", "p"])
+    nodes = ((_BINS[1:] + _BINS[:-1]) / 2)[shared > 0]
+    weights = shared[shared > 0] / shared.sum()
+    distance = curve_heights(second.items, nodes) - curve_heights(first.items, nodes)
+    centre = weights @ nodes
+    points = centre + np.sqrt(weights @ (nodes - centre) ** 2) * np.array([-1, 1])
+
+    n_items = len(first.items)
+    lineages = first.lineage_sizes.index.union(second.lineage_sizes.index)
+    contrast = np.zeros((n_items, 2))
+    moves = np.zeros((n_items, 2, len(lineages)))
+    for sign, fit in ((1, first), (-1, second)):
+        height = curve_heights(fit.items, points).T
+        jacobian = (height * (1 - height))[..., None] * np.column_stack([np.ones(2), points])
+        contrast += sign * height
+        # A lineage that spans two periods moves both of their curves.
+        own = lineages.get_indexer(fit.lineage_sizes.index)
+        moves[..., own] += sign * jacobian @ fit.influence.transpose(1, 2, 0)
+
+    freedom = welch_freedom(first.lineage_sizes, second.lineage_sizes)
+    covariance = moves @ moves.mT + 1e-10 * np.eye(2)
+    wald = np.vecdot(contrast, np.linalg.solve(covariance, contrast[..., None])[..., 0])
+    columns = {
+        "difference": weights @ distance,
+        "gap": weights @ np.abs(distance),
+        "p": stats.f.sf(wald * (freedom - 1) / (2 * freedom), 2, freedom - 1),
+    }
+    return pd.DataFrame(columns, index=first.items.index)
+
+
+def residual_test(
+    residuals: pd.DataFrame, theta: pd.Series, is_focal: pd.Series, lineages: pd.Series
+) -> np.ndarray:
+    """Each item's p-value for equal residuals in two groups, in level and in trend with ability.
+
+    It is the score test of `mantel_haenszel.lineage_test`, with a second score weighted by ability, on the
+    models of `is_focal`. `residuals` are answers less a common curve, whose misfit the strata absorb.
+    An item whose answers never vary gets 1.
+    """
+    models = is_focal.index
+    values, ability = residuals.loc[models].to_numpy(), theta[models].to_numpy()
+    strata = quantile_strata(ability, min(_MOST_STRATA, len(models) // _MODELS_PER_STRATUM))
+    by_stratum = membership(strata, strata.max() + 1)
+    by_lineage = group_membership(models, lineages)
+    answered = 1.0 - np.isnan(values)
+
+    def centred(table: np.ndarray) -> np.ndarray:
+        means = (by_stratum @ (table * answered)) / np.maximum(by_stratum @ answered, 1)
+        return (table - means[strata]) * answered
+
+    level = centred(is_focal.to_numpy()[:, None]) * centred(np.nan_to_num(values))
+    scores = np.stack([by_lineage @ level, by_lineage @ (level * ability[:, None])], axis=2)
+    p = score_test(scores.sum(axis=0), scores, (by_lineage @ answered > 0).sum(axis=0))
+    return np.nan_to_num(p, nan=1.0)
 
 
 @dataclass(frozen=True)

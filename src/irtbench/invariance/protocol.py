@@ -12,8 +12,8 @@ import pandas as pd
 
 from irtbench.answers import Answers
 from irtbench.errors import InputError
-from irtbench.invariance.dif import Dif, Tables, mantel_haenszel
 from irtbench.invariance.groups import lineages_or_own, quantile_strata, required_labels
+from irtbench.invariance.mantel_haenszel import Dif, Tables, mantel_haenszel
 from irtbench.invariance.regimes import SRRC, domain_profile, item_domains
 from irtbench.resampling import (
     Z,

@@ -21,19 +21,18 @@ from irtbench.comparison.noise import noise_split
 from irtbench.comparison.pairs import short_tests
 from irtbench.comparison.standings import standings
 from irtbench.errors import InputError, IrtbenchWarning, counted, name_some, warn
-from irtbench.invariance.dif import Dif, mantel_haenszel
 from irtbench.invariance.groups import labels_for, require_group
+from irtbench.invariance.mantel_haenszel import Dif, mantel_haenszel
 from irtbench.irt.dependence import LocalDependence, local_dependence, residuals
 from irtbench.irt.simulate import simulate_responses
-from irtbench.irt.suspects import model_strength
+from irtbench.irt.suspects import accuracy_without, model_strength, reading_list
 from irtbench.resampling import Z
 from irtbench.responses import Responses, require_responses, row_counts
 from irtbench.screening.blind import blind_items
 from irtbench.screening.copies import Copies, find_copies
-from irtbench.screening.misfit import judge_fit
+from irtbench.screening.erratic_models import judge_fit
 from irtbench.screening.saturation import Saturation, oriented, saturation
 from irtbench.screening.smart import Encoder, similar_items
-from irtbench.screening.suspicion import accuracy_without, reading_list
 
 SPARSE = "too few answers"
 ALL_RIGHT = "always right"

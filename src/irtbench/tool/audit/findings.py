@@ -11,7 +11,7 @@ from irtbench.comparison.noise import noise_advice
 from irtbench.comparison.pairs import short_tests
 from irtbench.errors import counted, name_some
 from irtbench.screening.blind import LEVEL, excess_over_chance
-from irtbench.screening.misfit import ERRATIC, FEWEST_MODELS, GUESSING, POOR
+from irtbench.screening.erratic_models import ERRATIC, FEWEST_MODELS, GUESSING, POOR
 from irtbench.screening.saturation import oriented
 from irtbench.tool.audit import analysis
 from irtbench.tool.audit.analysis import ALL_RIGHT, ALL_WRONG, BACKWARDS, FLAT, SPARSE, Audit

@@ -16,7 +16,7 @@ from matplotlib.ticker import PercentFormatter
 from irtbench import plot_style as style
 from irtbench import plots
 from irtbench.screening.copies import MOST_DISAGREEMENT
-from irtbench.screening.misfit import FEWEST_MODELS
+from irtbench.screening.erratic_models import FEWEST_MODELS
 from irtbench.screening.saturation import oriented
 from irtbench.tool.audit.analysis import BACKWARDS, FLAT, PRECISE, Audit
 from irtbench.tool.audit.findings import findings, percent

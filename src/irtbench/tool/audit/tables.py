@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from markupsafe import Markup, escape
 
-from irtbench.screening.misfit import FEWEST_MODELS
+from irtbench.screening.erratic_models import FEWEST_MODELS
 from irtbench.screening.saturation import oriented
 from irtbench.screening.smart import item_texts
 from irtbench.tool.audit.analysis import BACKWARDS, DEAD, FEWEST_FOR_SUSPECTS, SPARSE, Audit, Comparison

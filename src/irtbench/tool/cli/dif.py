@@ -11,7 +11,7 @@ from irtbench.tool.cli.output import Format, print_table, say, say_left_out
 if TYPE_CHECKING:
     import pandas as pd
 
-    from irtbench.invariance.dif import Dif
+    from irtbench.invariance.mantel_haenszel import Dif
 
 _FIRST = ["delta", "se", "p", "category", "q", "favours"]
 _ROBUST = ["robust_se", "robust_p", "robust_category"]
@@ -50,7 +50,7 @@ def dif(
     Compares models of equal score by Mantel and Haenszel's method. A negative delta means that the item is
     harder for the focal group. Category A is negligible, B moderate and C large.
     """
-    from irtbench.invariance.dif import mantel_haenszel
+    from irtbench.invariance.mantel_haenszel import mantel_haenszel
     from irtbench.tool.readers.labels import read_labels
 
     labels = read_labels(groups, "model", "group")

@@ -11,7 +11,7 @@ from irtbench.tool.cli.output import Format, print_table, say, say_left_out
 if TYPE_CHECKING:
     import pandas as pd
 
-    from irtbench.invariance.item_drift import Drift
+    from irtbench.invariance.drift import Drift
 
 _STYLES = {"difference": "+.3f", "p": ".2g", "q": ".2g"}
 _FEW_MODELS = 100
@@ -54,7 +54,7 @@ def drift(
     Fits each group by itself, links the scales, and compares the chance of a right answer at equal ability.
     A negative difference means that the item is harder for the focal group.
     """
-    from irtbench.invariance.item_drift import item_drift
+    from irtbench.invariance.drift import item_drift
     from irtbench.tool.readers.labels import read_dates, read_labels
 
     if period is None:
