@@ -19,7 +19,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from irtbench.files import atomic_path, write_text
-from irtbench.plot_style import RED, house_style
+from irtbench.plots import RED, house_style
 from study.decisions.report import manual_table
 from study.latex import MARKED, FindingChanged, Tex, escape
 from study.markdown import filled, with_block

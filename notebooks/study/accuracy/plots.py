@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
-from irtbench.plot_style import BLACK, BLUE, GREY, RED, new_figure
+from irtbench.plots import BLACK, BLUE, GREY, RED, new_figure
 from study.accuracy.cells import NONE, STRONGER
 from study.accuracy.outcomes import POOLED
 from study.accuracy.report import SHIFT_TITLES, by_trial, in_forward_test, method_title

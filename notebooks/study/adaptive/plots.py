@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, StrMethodFormatter
 
-from irtbench.plot_style import GREY, PURPLE, RED, new_figure
+from irtbench.plots import GREY, PURPLE, RED, new_figure
 from study.accuracy.outcomes import POOLED
 from study.adaptive.replication import ABILITY, BANK_ACCURACY
 from study.datasets import title

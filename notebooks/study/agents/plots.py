@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from irtbench.plot_style import BLACK, BLUE, GREY, ORANGE, new_figure
+from irtbench.plots import BLACK, BLUE, GREY, ORANGE, new_figure
 from irtbench.resampling import Z
 from study.drawing import draw_estimates
 from study.results import Results

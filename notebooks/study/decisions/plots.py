@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from irtbench.plot_style import BLUE, new_figure
+from irtbench.plots import BLUE, new_figure
 from study.decisions.replays import GAPS
 from study.decisions.report import FIELDS
 from study.drawing import draw_estimates

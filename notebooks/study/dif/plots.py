@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import stats
 
-from irtbench.plot_style import BLACK, GREEN, GREY, ORANGE, PURPLE, SKY, new_figure
+from irtbench.plots import BLACK, GREEN, GREY, ORANGE, PURPLE, SKY, new_figure
 from study.dif.effects import KNOWN_GROUPS
 from study.dif.regimes import MAIN, TITLES
 from study.drawing import draw_estimates

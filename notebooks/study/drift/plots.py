@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import dendrogram, linkage
 from scipy.spatial.distance import squareform
 
 from irtbench.bank import curves
-from irtbench.plot_style import (
+from irtbench.plots import (
     BLACK,
     BLUE,
     COLOURS,

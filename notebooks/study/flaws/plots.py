@@ -3,13 +3,13 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from irtbench import plot_style as style
+from irtbench.plots import BLACK, GREEN, GREY, ORANGE, new_figure
 from study.datasets import title
 from study.drawing import draw_estimates
 from study.flaws.suspects import DIFFICULTY, HELD_OUT, TOP
 from study.results import Results
 
-_RULES = {HELD_OUT: ("Suspicion", style.GREEN), DIFFICULTY: ("Difficulty", style.ORANGE)}
+_RULES = {HELD_OUT: ("Suspicion", GREEN), DIFFICULTY: ("Difficulty", ORANGE)}
 _RIVALS = ["item-total", "scalability", "tetrachoric"]
 
 
@@ -18,14 +18,14 @@ def flaws_precision(results: Results) -> Figure:
     curves = results.read("flaws/precision", ["dataset", "items_read"])
     detection = results.estimates("flaws/detection")
     rates = results.estimates("flaws/rates")["estimate"]
-    figure, panels = style.new_figure(1, 2, height=1.75, sharey=True)
+    figure, panels = new_figure(1, 2, height=1.75, sharey=True)
     for axes, dataset in zip(panels, ("mmlu_redux", "gsm8k"), strict=True):
         rivals = curves.loc[dataset, _RIVALS].max(axis=1)
-        axes.plot(rivals, ":", color=style.BLACK, zorder=3, label="Best of three item statistics")
+        axes.plot(rivals, ":", color=BLACK, zorder=3, label="Best of three item statistics")
         for shift, (rule, (label, colour)) in zip((-2, 2), _RULES.items(), strict=True):
             axes.plot(curves.loc[dataset, rule], color=colour, label=label)
             draw_estimates(axes, [TOP + shift], detection.loc[[(dataset, rule, "precision")]], color=colour)
-        axes.axhline(rates[dataset, "flawed"], color=style.GREY, linewidth=0.8, label="Random order")
+        axes.axhline(rates[dataset, "flawed"], color=GREY, linewidth=0.8, label="Random order")
         axes.set(title=title(dataset), xlabel="Items read", ylim=(0, 1.02))
     panels[0].set_ylabel("Verified flaws")
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from irtbench.plot_style import BLACK, BLUE, ORANGE, RED, new_figure
+from irtbench.plots import BLACK, BLUE, ORANGE, RED, new_figure
 from study.accuracy.cells import NONE, STRONGER
 from study.accuracy.outcomes import POOLED
 from study.datasets import title

@@ -13,8 +13,8 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from irtbench import plot_style as style
 from irtbench import plots
+from irtbench.plots import BLACK, GREY, ORANGE, RED, SKY, TEXT_WIDTH, house_style
 from irtbench.screening.copies import MOST_DISAGREEMENT
 from irtbench.screening.erratic_models import FEWEST_MODELS
 from irtbench.screening.saturation import oriented
@@ -63,7 +63,7 @@ def _base64(content: bytes) -> str:
 
 
 def _charts(audit: Audit) -> dict[str, bytes]:
-    with style.house_style(), mpl.rc_context(_SETTINGS):
+    with house_style(), mpl.rc_context(_SETTINGS):
         figures = {}
         if len(audit.ranked) >= FEWEST_MODELS:
             figures["precision"] = plots.information(audit.bank, audit.ranked, axes=_figure(height=2.2)[1])
@@ -75,7 +75,7 @@ def _charts(audit: Audit) -> dict[str, bytes]:
 
 def _figure(columns: int = 1, *, height: float) -> tuple[Figure, Any]:
     """With fixed margins, since working out a layout takes as long as drawing."""
-    figure = Figure(figsize=(style.TEXT_WIDTH, height))
+    figure = Figure(figsize=(TEXT_WIDTH, height))
     margins = {"left": 0.09, "right": 0.92, "bottom": 0.42 / height, "top": 1 - 0.25 / height}
     return figure, figure.subplots(1, columns, sharey=True, gridspec_kw=margins)
 
@@ -97,17 +97,17 @@ def _item_map(audit: Audit) -> Figure:
     kind = items["status"].where(items["status"].isin([FLAT, BACKWARDS]), "other")
     kind = kind.mask(items.index.isin(audit.suspects), "top suspects")
     looks = {
-        "other": (style.SKY, "o"),
-        FLAT: (style.GREY, "s"),
-        BACKWARDS: (style.ORANGE, "v"),
-        "top suspects": (style.RED, "D"),
+        "other": (SKY, "o"),
+        FLAT: (GREY, "s"),
+        BACKWARDS: (ORANGE, "v"),
+        "top suspects": (RED, "D"),
     }
     for name, (colour, marker) in looks.items():
         points = items.loc[kind == name, ["accuracy", "correlation"]].round(3).drop_duplicates()
         if len(points):
             look = {"color": colour, "markersize": 2.8, "markeredgewidth": 0, "alpha": 0.75, "label": name}
             axes.plot(*points.to_numpy().T, marker, rasterized=len(points) > _MOST_VECTOR_POINTS, **look)
-    axes.axhline(0, color=style.BLACK, linewidth=0.5)
+    axes.axhline(0, color=BLACK, linewidth=0.5)
     axes.set(xlim=(-0.01, 1.01), xlabel="Models that solve the item", ylabel="Correlation with other items")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="upper center", ncols=len(looks), markerscale=2, borderaxespad=0.1)

@@ -5,9 +5,8 @@ from typing import Annotated
 import typer
 
 from irtbench.errors import InputError, name_some
-from irtbench.tool.cli.destinations import check_outputs, replace_only_our_own
 from irtbench.tool.cli.options import Data, DomainsOption, FormatOption, LineagesOption, reads_data
-from irtbench.tool.cli.output import Format, print_table, save_table, say
+from irtbench.tool.cli.output import Format, check_outputs, print_table, replace_only_our_own, save_table, say
 
 # The header by which each table of an earlier audit is known.
 _TABLES = {"models.csv": "model,rank,rank_low,rank_high,", "items.csv": "item,n,accuracy,weak,strong,"}

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from irtbench.errors import InputError, counted, name_some, warn
-from irtbench.tool.cli.destinations import check_outputs
 from irtbench.tool.cli.options import Data, FormatOption, Model, TrustIdsOption, reads_data
-from irtbench.tool.cli.output import Format, print_table, say
+from irtbench.tool.cli.output import Format, check_outputs, print_table, say
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -22,9 +22,16 @@ from irtbench.sampling.gate import GateTest
 from irtbench.sampling.race import Race
 from irtbench.sampling.replay import plan
 from irtbench.sampling.session import AccuracyTest, AdaptiveTest
-from irtbench.tool.cli.destinations import check_outputs
 from irtbench.tool.cli.options import Data, Live
-from irtbench.tool.cli.output import Format, check_table_path, print_table, save_table, say, with_interval
+from irtbench.tool.cli.output import (
+    Format,
+    check_outputs,
+    check_table_path,
+    print_table,
+    save_table,
+    say,
+    with_interval,
+)
 from irtbench.tool.live.benchmark import Benchmark, fingerprint, identity, one_run, read_ids
 from irtbench.tool.live.commands import Redactor, model_name
 from irtbench.tool.live.proctor import Pool, Proctor, Replay

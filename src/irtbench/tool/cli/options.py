@@ -148,6 +148,11 @@ def option(metavar: str, help: str, **settings: Any) -> Any:
     return typer.Option(metavar=metavar, help=help, **settings)
 
 
+def flag(name: str, help: str) -> Any:
+    """An option that is off unless given. Naming it keeps typer from adding a `--no-` form."""
+    return typer.Option(name, help=help)
+
+
 IdsOption = Annotated[Path | None, option("FILE", "Instead of a bank: the benchmark's item ids, one a line.")]
 
 

@@ -4,9 +4,16 @@ from typing import Annotated
 import typer
 
 from irtbench.errors import InputError, counted
-from irtbench.tool.cli.destinations import check_outputs, replace_only_our_own
 from irtbench.tool.cli.options import Model, SeedOption
-from irtbench.tool.cli.output import Format, check_table_path, print_table, save_table, say
+from irtbench.tool.cli.output import (
+    Format,
+    check_outputs,
+    check_table_path,
+    print_table,
+    replace_only_our_own,
+    save_table,
+    say,
+)
 
 _ITEMS = 200
 _DOMAINS = 4

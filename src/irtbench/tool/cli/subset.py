@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from irtbench.errors import InputError
-from irtbench.tool.cli.destinations import check_outputs
 from irtbench.tool.cli.options import FormatOption, IdsOption, OptionalBankOption, TrustIdsOption
-from irtbench.tool.cli.output import Format, print_table, save_table, say
+from irtbench.tool.cli.output import Format, check_outputs, print_table, save_table, say
 
 if TYPE_CHECKING:
     import pandas as pd
