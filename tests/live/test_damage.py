@@ -11,7 +11,7 @@ from irtbench import InputError
 from irtbench.sampling.random_forms import random_form
 from irtbench.tool.live.form_file import form_json, form_table, read_form
 from irtbench.tool.live.program import NoAnswer, Program
-from irtbench.tool.live.saved import Answer, Event, Question, SavedTest, open_test
+from irtbench.tool.live.saved_test import Answer, Event, Question, SavedTest, open_test
 
 ODD = [None, True, -1, 2, 0.5, 10**400, float("nan"), "", "x", "\ud800", [], [[]], {}, {"item": []}]
 

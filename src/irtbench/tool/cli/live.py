@@ -34,10 +34,10 @@ from irtbench.tool.cli.output import (
 )
 from irtbench.tool.live.benchmark import Benchmark, fingerprint, identity, one_run, read_ids
 from irtbench.tool.live.commands import Redactor, model_name
-from irtbench.tool.live.proctor import Pool, Proctor, Replay
+from irtbench.tool.live.harness_and_inspect import Harness, Runner, make_program
+from irtbench.tool.live.loop import Pool, Proctor, Replay
 from irtbench.tool.live.program import Program
-from irtbench.tool.live.runners import Harness, Runner, make_program
-from irtbench.tool.live.saved import START_AGAIN, VERSION, Answer, SavedTest, exposure_log, open_test
+from irtbench.tool.live.saved_test import START_AGAIN, VERSION, Answer, SavedTest, exposure_log, open_test
 from irtbench.tool.readers.banks import load_bank
 
 _NOT_SHOWN = 3  # the exit status of a gate that does not pass, and of a race with no winner

@@ -120,7 +120,7 @@ def _save(table: "pd.DataFrame", out: Path) -> None:
 
 def _doc_ids(bank: "Bank | None", form: list[str], task: str | None, trust_ids: bool) -> dict[str, list[int]]:
     from irtbench.tool.live.benchmark import check_protocol
-    from irtbench.tool.live.runners import bank_tasks, samples
+    from irtbench.tool.live.harness_and_inspect import bank_tasks, samples
 
     tasks = [task] if task else bank_tasks(bank)
     by_task = samples(form, tasks)

@@ -16,7 +16,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any, cast
 
 from irtbench.errors import InputError
-from irtbench.tool.live.saved import Question
+from irtbench.tool.live.saved_test import Question
 
 _LONGEST_REPLY = 1 << 28  # a worker's first line lists a whole task
 _LONGEST_MESSAGE = 1 << 16

@@ -17,7 +17,7 @@ from irtbench.responses import as_list
 from irtbench.tool.live.benchmark import Benchmark, Task, check_protocol
 from irtbench.tool.live.commands import HARNESS, Redactor, ToolCommand, find_tool
 from irtbench.tool.live.program import NoAnswer, Process, Program
-from irtbench.tool.live.saved import Question
+from irtbench.tool.live.saved_test import Question
 from irtbench.tool.readers.choices import USUAL_METRICS
 from irtbench.tool.readers.logs import inspect as inspect_logs
 

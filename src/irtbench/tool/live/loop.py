@@ -13,7 +13,7 @@ import pandas as pd
 
 from irtbench.errors import InputError, name_some
 from irtbench.tool.live.program import NoAnswer, Program, close_all
-from irtbench.tool.live.saved import Answer, Event, Question, SavedTest
+from irtbench.tool.live.saved_test import Answer, Event, Question, SavedTest
 
 # Answers count in the order drawn. Without a limit, the whole benchmark could be run behind one slow item.
 _LEAD = 5
