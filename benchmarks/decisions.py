@@ -14,7 +14,7 @@ import pandas as pd
 from irtbench import GateTest, Responses, race, score
 from irtbench.comparison.gate import gate_verdict
 from irtbench.comparison.intervals import difference_interval
-from irtbench.sampling.evidence import looks
+from irtbench.sampling.estimator import looks
 from irtbench.sampling.replay import replay_tests
 from study.clean import CleanData
 

@@ -2,7 +2,7 @@ from . import plots as plots
 from .ability.measure import with_scores as with_scores
 from .bank.bank import Bank as Bank
 from .calibration.calibrate import calibrate as calibrate
-from .comparison.paired import compare as compare
+from .comparison.compare import compare as compare
 from .errors import InputError as InputError
 from .errors import IrtbenchWarning as IrtbenchWarning
 from .invariance.drift import item_drift as item_drift
@@ -13,8 +13,8 @@ from .responses import Responses as Responses
 from .sampling.gate import GateTest as GateTest
 from .sampling.predictor import with_predictor as with_predictor
 from .sampling.race import race as race
-from .sampling.session import AccuracyTest as AccuracyTest
-from .sampling.session import AdaptiveTest as AdaptiveTest
+from .sampling.sampled_test import AccuracyTest as AccuracyTest
+from .sampling.sampled_test import AdaptiveTest as AdaptiveTest
 from .scorecard import score as score
 from .screening.blind import blind_items as blind_items
 from .screening.smart import similar_items as similar_items

@@ -11,7 +11,7 @@ from irtbench.ability.measure import measure, percentiles, rank_ranges
 from irtbench.ability.parts import benchmark_weights, item_domains, part_ability, score_part
 from irtbench.bank.bank import Bank
 from irtbench.bank.matching import match_items
-from irtbench.comparison.standings import standings
+from irtbench.comparison.ranks import standings
 from irtbench.errors import InputError, name_some, warn
 from irtbench.resampling import Z
 from irtbench.responses import Responses, require_responses

@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from irtbench.sampling.session import AdaptiveTest
+from irtbench.sampling.sampled_test import AdaptiveTest
 from irtbench.tool.live.program import Process, Program
 from irtbench.tool.readers.banks import load_bank
 

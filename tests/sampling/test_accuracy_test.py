@@ -9,8 +9,7 @@ from statsmodels.stats.proportion import proportion_confint
 import irtbench
 from irtbench import AccuracyTest, InputError, Responses
 from irtbench.sampling.backtest import backtest
-from irtbench.sampling.design import make_design
-from irtbench.sampling.draws import Sampler
+from irtbench.sampling.draws import Sampler, make_design
 from irtbench.sampling.estimator import unbiased_totals
 from irtbench.sampling.predictor import fit_factors, item_factors
 from irtbench.sampling.random_forms import random_form, score_random_form

@@ -24,8 +24,7 @@ from irtbench.ability.scoring import estimate_abilities
 from irtbench.bank.bank import Bank
 from irtbench.resampling import Z
 from irtbench.responses import Responses
-from irtbench.sampling.design import Design
-from irtbench.sampling.draws import Draws
+from irtbench.sampling.draws import Design, Draws
 from irtbench.sampling.estimator import Sample
 from irtbench.sampling.predictor import item_factors, with_predictor
 from study.accuracy.cells import fit_curves

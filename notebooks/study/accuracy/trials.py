@@ -16,7 +16,7 @@ from irtbench.bank.bank import Bank
 from irtbench.parallel import run_tasks
 from irtbench.responses import Responses
 from irtbench.sampling.replay import replay
-from irtbench.sampling.session import AccuracyTest
+from irtbench.sampling.sampled_test import AccuracyTest
 from study.accuracy import cells, rivals
 from study.accuracy.outcomes import POOLED, ability_outcomes, outcomes, repeated, runs_each, summarise
 from study.adaptive.replication import metabench_items

@@ -7,7 +7,7 @@ from irtbench import Bank, Responses, calibrate, compare
 from irtbench.ability.scoring import estimate_abilities
 from irtbench.comparison.intervals import holm
 from irtbench.comparison.noise import noise_split
-from irtbench.comparison.standings import standings
+from irtbench.comparison.ranks import standings
 from study.intervals import bootstrap_means, bootstrap_statistics, group_folds
 
 

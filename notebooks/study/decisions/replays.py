@@ -20,7 +20,7 @@ from irtbench.responses import Responses
 from irtbench.sampling.gate import GateTest
 from irtbench.sampling.race import race
 from irtbench.sampling.replay import plan, replay, replay_tests
-from irtbench.sampling.session import AccuracyTest
+from irtbench.sampling.sampled_test import AccuracyTest
 from study.accuracy import cells, forward
 from study.clean import CleanData
 

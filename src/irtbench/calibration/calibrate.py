@@ -16,7 +16,7 @@ from irtbench.calibration.evidence import Evidence
 from irtbench.calibration.fitting import fit_items
 from irtbench.calibration.linking import link_blocks, partition
 from irtbench.calibration.renewal import DRIFTED, fit_anchored, pooled_statistics
-from irtbench.comparison.standings import linked_groups
+from irtbench.comparison.ranks import linked_groups
 from irtbench.errors import InputError, counted, name_some, warn
 from irtbench.responses import Responses, require_responses
 from irtbench.threads import one_thread

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from irtbench.comparison.paired import COLUMNS, check_comparison
+from irtbench.comparison.compare import COLUMNS, check_comparison
 from irtbench.comparison.pairs import Design, changed_questions, short_tests
 from irtbench.responses import Responses
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from irtbench.comparison.compare import flipped_items
 from irtbench.comparison.noise import noise_advice, noise_split
-from irtbench.comparison.paired import flipped_items
 from irtbench.comparison.pairs import short_tests
 from irtbench.errors import counted, name_some
 from irtbench.responses import Responses

@@ -10,14 +10,16 @@ fixed beforehand, so its errors are a martingale, whose squares estimate its var
 Arrays have shape (tests, steps), and each result is given for every step.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from irtbench.comparison.intervals import difference_interval
 from irtbench.resampling import Z
-from irtbench.sampling.design import Design
-from irtbench.sampling.draws import Draws
+from irtbench.sampling.draws import NODES, Design, Draws, integrated
 
 _RAMP = 5  # the step that gets half weight, since the first predictions are the worst
 TRUST = 0.5  # how far an observed variance is raised towards a larger predicted one
@@ -171,3 +173,194 @@ def unbiased_totals(draws: Draws, scores: np.ndarray, weight: np.ndarray, rest: 
     earned = weight * scores.reshape(shape)
     correction = weight * ((scores - draws.prediction) / draws.probability).reshape(shape)
     return earned.cumsum(axis=1) - earned + rest + correction
+
+
+# The unbiased slope is noisy, so the point estimate takes the answers' own, and these shares of two others.
+_OF_UNBIASED, _OF_PREDICTED = 0.15, 0.3
+_FEW_STEPS = (
+    12  # a few items carry most of the variance, so a sample of n understates it by about this over n
+)
+
+
+def estimate_ability(sample: Sample, at: np.ndarray) -> Limits:
+    """After each of these numbers of steps, with shape (tests, len(at)).
+
+    The limits include the standard error of the full run's own ability, and so end as that run's.
+    """
+    design, draws, scores = sample.design, sample.draws, sample.scores
+    equation = design.equation
+    assert equation is not None
+    so_far = (np.arange(scores.shape[1]) < at[:, None]).astype(float)
+    first_epoch = so_far * (np.arange(scores.shape[1]) < len(design.items))
+    shares = so_far * sample.step_weights()
+    shares /= shares.sum(axis=1, keepdims=True).clip(1e-30)
+
+    weight = equation.weights[draws.items]
+    seen = so_far @ (weight * sample.changes(sample.item_means())[:, :, None])
+    left = equation.weights.sum(axis=0) - first_epoch @ weight
+    against = equation.weights.clip(max=0).sum(axis=0) - first_epoch @ weight.clip(max=0)  # negative slopes
+    least, most = seen + against, seen + left - against
+    steps = unbiased_totals(draws, scores, weight, draws.predicted_slope)
+    total = shares @ steps
+
+    # The variance and the room for one more miss, as in `Sample.mean_score`
+    leverage = np.abs(weight) / draws.probability[:, :, None]
+    observed = (
+        shares**2 @ steps**2 - 2 * total * (shares**2 @ steps) + total**2 * np.vecdot(shares, shares)[:, None]
+    )
+    expected = shares**2 @ (leverage**2 * sample.unforeseen()[:, :, None])
+    variance = observed.clip(0) + TRUST * (expected - observed).clip(0) + (Z / 2 * shares**2 @ leverage) ** 2
+    variance *= 1 + _FEW_STEPS * np.vecdot(shares, shares)[:, None]
+    variance[:, ~shares.any(axis=1)] = np.inf
+    total = np.clip(total, least, most)
+    information = equation.information.sum(axis=0).clip(1e-12)
+    down, up = (
+        np.sqrt(np.minimum(Z**2 * variance, room**2) + Z**2 * information)
+        for room in (total - least, most - total)
+    )
+
+    warm = np.gradient(np.log(information), NODES) / 2
+    expected_total = equation.expected.sum(axis=0)
+    slope = total - expected_total + warm
+    rest = draws.predicted_slope[:, at - 1] - weight[:, at - 1] * draws.prediction[:, at - 1, None]
+    predicted = seen + rest * (at < len(design.items))[:, None] - expected_total + warm
+    own = seen - first_epoch @ equation.expected[draws.items] + warm
+    theta = _mode(own + _OF_UNBIASED * slope + _OF_PREDICTED * predicted)
+    centre = _mode(slope)
+    low = _first_root(slope - down, np.minimum(theta, centre), upwards=False)
+    high = _first_root(slope + up, np.maximum(theta, centre), upwards=True)
+    return Limits(theta, np.minimum(low, theta), np.maximum(high, theta))
+
+
+def _mode(slope: np.ndarray) -> np.ndarray:
+    """Where the function with this slope is highest. A 3PL's likelihood may have several modes."""
+    best = integrated(slope).argmax(axis=2)
+    rising = np.take_along_axis(slope, best[:, :, None], axis=2)[:, :, 0] > 0
+    return _root(slope, best - ~rising)
+
+
+def _first_root(slope: np.ndarray, start: np.ndarray, *, upwards: bool) -> np.ndarray:
+    """The nearest ability beyond `start` at which the slope points back to it, or else the scale's end."""
+    if upwards:
+        beyond = (slope < 0) & (start[:, :, None] < NODES)
+        return np.where(beyond.any(axis=2), _root(slope, beyond.argmax(axis=2) - 1), NODES[-1])
+    return -_first_root(-slope[:, :, ::-1], -start, upwards=True)  # the nodes are symmetric
+
+
+def _root(slope: np.ndarray, node: np.ndarray) -> np.ndarray:
+    """Where a falling slope is 0 between this node and the next, by linear interpolation."""
+    node = node.clip(0, len(NODES) - 2)
+    before, after = (np.take_along_axis(slope, (node + k)[:, :, None], axis=2)[:, :, 0] for k in (0, 1))
+    return NODES[node] + np.diff(NODES)[node] * (before / np.maximum(before - after, 1e-30)).clip(0, 1)
+
+
+_LOOK_GROWTH = 16  # a decision is looked at again when the answers have grown by one part in this many
+
+
+def looks(design: Design) -> np.ndarray:
+    """The numbers of answers after which a decision is looked at. The last is the full run."""
+    counts = [1]
+    while counts[-1] < design.size:
+        counts.append(min(counts[-1] + max(1, counts[-1] // _LOOK_GROWTH), design.size))
+    return np.array(counts)
+
+
+class Evidence:
+    """The estimates of many tests, each with shape (tests, steps). `scores` has NaN for a skipped item.
+
+    Attributes:
+        likely, least, most: the sample with its gaps filled by the predictions, by 0, and by 1.
+    """
+
+    def __init__(
+        self, design: Design, draws: Draws, scores: np.ndarray, retried: np.ndarray | bool = False
+    ) -> None:
+        self.design = design
+        self.steps = np.arange(1, scores.shape[1] + 1)
+        skipped = np.isnan(scores)
+        self.likely = self.least = self.most = Sample(
+            design, draws, np.where(skipped, draws.prediction, scores)
+        )
+        if np.any(skipped | retried):
+            self.least = Sample(
+                design, draws, np.where(skipped | (retried & design.higher_is_better), 0, scores)
+            )
+            self.most = Sample(
+                design, draws, np.where(skipped | (retried & (not design.higher_is_better)), 1, scores)
+            )
+
+    @cached_property
+    def accuracy(self) -> tuple[Limits, Limits]:
+        """With the limits that allow for skips, and with those of sampling alone."""
+        return self._bounded(Sample.mean_score)
+
+    def ability(self, at: np.ndarray) -> tuple[Limits, Limits]:
+        """As `accuracy`, but only after these numbers of steps, since it costs much more."""
+        return self._bounded(lambda sample: estimate_ability(sample, at))
+
+    def difference(self, z: float = Z) -> Limits:
+        """The score less the baseline's, on items like these: `compare`'s interval, and sampling's error too.
+
+        The limits also allow for any score of the baseline on the items that it lacks.
+        """
+        assert self.design.baseline is not None
+        weights, baseline = self.design.weights, self.design.baseline
+        known = ~np.isnan(baseline)
+        estimate = self.accuracy[0].estimate - np.average(baseline[known], weights=weights[known])
+        (least, below), (most, above) = self.paired(z)
+        low = least.estimate - np.hypot(least.estimate - least.low, below)
+        high = most.estimate + np.hypot(most.high - most.estimate, above)
+        return Limits(estimate, np.clip(low, -1, estimate), np.clip(high, estimate, 1))
+
+    def paired(self, z: float) -> tuple[tuple[Limits, np.ndarray], tuple[Limits, np.ndarray]]:
+        """The full run's least difference from the baseline, and how far `compare`'s limit will lie below it.
+
+        Then the greatest difference, and how far the limit will lie above that.
+        """
+        assert self.design.baseline is not None
+
+        def against(sample: Sample, baseline: np.ndarray) -> Limits:
+            return Limits(*(part - baseline @ self.design.weights for part in sample.mean_score(z)))
+
+        below, above = self.full_run_reach
+        highest, lowest = (np.nan_to_num(self.design.baseline, nan=value) for value in (1, 0))
+        return (against(self.least, highest), below), (against(self.most, lowest), above)
+
+    @cached_property
+    def full_run_reach(self) -> tuple[np.ndarray, np.ndarray]:
+        baseline = self.design.baseline
+        assert baseline is not None
+        below, above = self._full_run_reach(self.least, np.nan_to_num(baseline, nan=1))
+        if self.most is not self.least or np.isnan(baseline).any():
+            _, above = self._full_run_reach(self.most, np.nan_to_num(baseline, nan=0))
+        return below, above
+
+    def _full_run_reach(self, sample: Sample, baseline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far `compare`'s limits are from its estimate, if the items left are like those drawn.
+
+        That changes slowly, so it is worked out at each look, and kept until the next.
+        """
+        size = len(self.design.items)
+        steps, items = self.steps, sample.draws.items
+        at = looks(self.design)
+        at = at[at <= len(steps), None]
+        last = np.where(
+            at < size, at, at // size * size
+        )  # in later epochs, the last whole round stands for all
+        used = (last - size < steps) & (steps <= last)
+        stands_for = used * (sample.step_weights() + 1e-30) / sample.draws.probability[:, None]
+        counts = used + (size - last).clip(0) * stands_for / stands_for.sum(axis=2, keepdims=True)
+        gaps = sample.item_means() - baseline[items]
+        mean, low, high = difference_interval(
+            gaps[:, None], self.design.weights[items][:, None], counts=counts
+        )
+        latest = np.searchsorted(at[:, 0], steps, side="right") - 1
+        return (mean - low)[:, latest], (high - mean)[:, latest]
+
+    def _bounded(self, estimate: Callable[[Sample], Limits]) -> tuple[Limits, Limits]:
+        likely = estimate(self.likely)
+        if self.least is self.likely:
+            return likely, likely
+        low = np.minimum(estimate(self.least).low, likely.estimate)
+        high = np.maximum(estimate(self.most).high, likely.estimate)
+        return Limits(likely.estimate, low, high), likely

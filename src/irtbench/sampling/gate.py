@@ -9,9 +9,9 @@ from irtbench.asking import LIMIT_REACHED, checked_lengths, checked_margin
 from irtbench.bank.bank import Bank
 from irtbench.comparison.gate import gate_verdict
 from irtbench.errors import InputError
-from irtbench.sampling.design import make_design
-from irtbench.sampling.evidence import Evidence, looks
-from irtbench.sampling.session import EVERY_ITEM, SampledTest
+from irtbench.sampling.draws import make_design
+from irtbench.sampling.estimator import Evidence, looks
+from irtbench.sampling.sampled_test import EVERY_ITEM, SampledTest
 
 _FEWEST_ITEMS = 10
 

@@ -11,11 +11,9 @@ from irtbench.asking import LIMIT_REACHED, ShortTest, checked_margin
 from irtbench.bank.bank import Bank
 from irtbench.errors import InputError, checked_count, name_some
 from irtbench.responses import natural_order, text_labels
-from irtbench.sampling.design import make_design
-from irtbench.sampling.draws import Draws, Sampler
-from irtbench.sampling.estimator import Limits, Sample
-from irtbench.sampling.evidence import looks
-from irtbench.sampling.session import EVERY_ITEM
+from irtbench.sampling.draws import Draws, Sampler, make_design
+from irtbench.sampling.estimator import Limits, Sample, looks
+from irtbench.sampling.sampled_test import EVERY_ITEM
 
 _Z = 2.1  # wider than 1.96, because the sample is looked at again and again
 _FEWEST_ITEMS = 10

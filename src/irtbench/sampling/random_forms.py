@@ -8,9 +8,8 @@ import pandas as pd
 from irtbench.bank.bank import Bank
 from irtbench.errors import InputError, checked_count, name_some
 from irtbench.responses import Responses, require_responses, text_labels
-from irtbench.sampling.design import Design, make_design
-from irtbench.sampling.draws import Sampler
-from irtbench.sampling.evidence import Evidence
+from irtbench.sampling.draws import Design, Sampler, make_design
+from irtbench.sampling.estimator import Evidence
 from irtbench.threads import row_blocks
 
 

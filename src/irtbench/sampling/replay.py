@@ -11,11 +11,10 @@ from scipy.special import expit
 from irtbench.bank.bank import Bank
 from irtbench.resampling import model_seed
 from irtbench.responses import Responses
-from irtbench.sampling.design import Design
-from irtbench.sampling.draws import Sampler
-from irtbench.sampling.evidence import Evidence
+from irtbench.sampling.draws import Design, Sampler
+from irtbench.sampling.estimator import Evidence
 from irtbench.sampling.gate import GateTest
-from irtbench.sampling.session import AccuracyTest, SampledTest
+from irtbench.sampling.sampled_test import AccuracyTest, SampledTest
 from irtbench.threads import one_thread, row_blocks
 
 _BLOCK_CELLS = 100_000  # enough tests at once that Python's own time is small

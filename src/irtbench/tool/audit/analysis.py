@@ -19,7 +19,7 @@ from irtbench.calibration.evidence import MIN_MODELS
 from irtbench.calibration.filters import FILTERS
 from irtbench.comparison.noise import noise_split
 from irtbench.comparison.pairs import short_tests
-from irtbench.comparison.standings import standings
+from irtbench.comparison.ranks import standings
 from irtbench.errors import InputError, IrtbenchWarning, counted, name_some, warn
 from irtbench.invariance.groups import labels_for, require_group
 from irtbench.invariance.mantel_haenszel import Dif, mantel_haenszel

@@ -66,7 +66,8 @@ def compare(
     """
     import pandas as pd
 
-    from irtbench.comparison import paired, sentences
+    from irtbench.comparison import compare as paired
+    from irtbench.comparison import sentences
     from irtbench.comparison.gate import release_gate, with_verdicts
 
     if within is None and shared_only:
@@ -116,7 +117,7 @@ def compare(
 
 def _read(data: Data, baseline: str | None) -> tuple["Responses", str | None]:
     """Read DATA. Runs that go by one model's name are told apart by their paths."""
-    from irtbench.comparison.paired import side_by_side
+    from irtbench.comparison.compare import side_by_side
 
     paths = list(dict.fromkeys(data.paths))
     if baseline is not None and len(paths) > 1 and Path(baseline) in paths:
@@ -174,7 +175,7 @@ def _print(table: "pd.DataFrame", format: Format) -> None:
 
 
 def _print_breakdown(responses: "Responses", pair: "pd.Series", baseline: str | None, level: float) -> None:
-    from irtbench.comparison.paired import by_domain
+    from irtbench.comparison.compare import by_domain
     from irtbench.comparison.sentences import largest_flips
 
     a, b = pair["model_a"], pair["model_b"]

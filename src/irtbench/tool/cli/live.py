@@ -21,7 +21,7 @@ from irtbench.responses import Responses
 from irtbench.sampling.gate import GateTest
 from irtbench.sampling.race import Race
 from irtbench.sampling.replay import plan
-from irtbench.sampling.session import AccuracyTest, AdaptiveTest
+from irtbench.sampling.sampled_test import AccuracyTest, AdaptiveTest
 from irtbench.tool.cli.options import Data, Live
 from irtbench.tool.cli.output import (
     Format,

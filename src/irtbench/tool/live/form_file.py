@@ -9,8 +9,7 @@ import pandas as pd
 
 from irtbench.bank.bank import Bank
 from irtbench.errors import InputError
-from irtbench.sampling.design import make_design
-from irtbench.sampling.draws import Sampler
+from irtbench.sampling.draws import Sampler, make_design
 from irtbench.tool.live.benchmark import all_items, fingerprint, identity
 from irtbench.tool.readers.tables.sheets import Sheet, open_sheet
 

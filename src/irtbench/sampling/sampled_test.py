@@ -19,10 +19,8 @@ from irtbench.bank import curves
 from irtbench.bank.bank import Bank
 from irtbench.errors import InputError, checked_count
 from irtbench.resampling import Z
-from irtbench.sampling.design import NODES, Design, item_scores, make_design
-from irtbench.sampling.draws import Sampler
-from irtbench.sampling.estimator import Limits
-from irtbench.sampling.evidence import Evidence
+from irtbench.sampling.draws import NODES, Design, Sampler, item_scores, make_design
+from irtbench.sampling.estimator import Evidence, Limits
 
 EVERY_ITEM = "every item asked"
 _FEWEST_ITEMS = 30

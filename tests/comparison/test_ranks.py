@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from irtbench import compare
-from irtbench.comparison.standings import ahead_of, standings
+from irtbench.comparison.ranks import ahead_of, standings
 
 
 @pytest.mark.parametrize("gaps", [0, 0.2])
