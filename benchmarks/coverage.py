@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from irtbench import IrtbenchWarning, calibrate, with_scores
-from irtbench.ability.measure import measure
+from irtbench.ability.scorecard import measure
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
 from irtbench.parallel import run_tasks
 from study.markdown import markdown_table, replace_block

@@ -1,5 +1,6 @@
 from . import plots as plots
-from .ability.measure import with_scores as with_scores
+from .ability.scorecard import score as score
+from .ability.scorecard import with_scores as with_scores
 from .bank.bank import Bank as Bank
 from .calibration.calibrate import calibrate as calibrate
 from .comparison.compare import compare as compare
@@ -15,7 +16,6 @@ from .sampling.predictor import with_predictor as with_predictor
 from .sampling.race import race as race
 from .sampling.sampled_test import AccuracyTest as AccuracyTest
 from .sampling.sampled_test import AdaptiveTest as AdaptiveTest
-from .scorecard import score as score
 from .screening.blind import blind_items as blind_items
 from .screening.smart import similar_items as similar_items
 from .screening.smart import smart_filter as smart_filter

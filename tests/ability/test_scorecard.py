@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import norm
 
 from irtbench import InputError, IrtbenchWarning, Responses, load_bank, score
-from irtbench.ability.measure import with_scores
+from irtbench.ability.scorecard import with_scores
 from irtbench.bank.matching import match_items
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from irtbench import InputError, Responses
-from irtbench.ability.measure import rank_ranges
+from irtbench.ability.scorecard import rank_ranges
 from irtbench.ability.scoring import METHODS, estimate_abilities
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
 

@@ -9,9 +9,9 @@ import pytest
 
 from irtbench import IrtbenchWarning, Responses, calibrate, load_bank, read_responses, score, with_scores
 from irtbench.ability.person_fit import optimism
+from irtbench.ability.scorecard import Scorecard
 from irtbench.calibration.population import find_forms
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
-from irtbench.scorecard import Scorecard
 
 CASES = Path(__file__).parent / "cases"
 quiet = pytest.mark.filterwarnings("ignore::irtbench.errors.IrtbenchWarning")

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from irtbench import calibrate, score, with_predictor
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
-from irtbench.threads import in_threads, one_thread, row_blocks
+from irtbench.parallel import in_threads, one_thread, row_blocks
 
 
 def blas_threads():
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.skipif(not blas_threads(), reason="this BLAS does not r
 def test_a_blas_that_is_first_used_within_the_limit_is_held_to_it():
     code = """
 from threadpoolctl import threadpool_info
-from irtbench.threads import one_thread
+from irtbench.parallel import one_thread
 with one_thread():
     import scipy.stats
     print({pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"})

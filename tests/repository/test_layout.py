@@ -23,7 +23,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["
 NOTEBOOKS = sorted(path for path in ROOT.glob("notebooks/*.ipynb") if ".nbconvert" not in path.name)
 # Each may import only from those before it. Any other module is a helper, and comes before them all.
 LAYERS = ["bank", "comparison", "ability", "calibration", "sampling", "irt", "invariance", "screening"]
-LAYERS += ["scorecard", "plots", "tool", "__main__"]
+LAYERS += ["plots", "tool", "__main__"]
 # Libraries that only an extra installs, by the name that they are imported under.
 EXTRAS = {
     "inspect_ai": "inspect-ai",

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from irtbench.ability.measure import with_scores
+from irtbench.ability.scorecard import with_scores
 from irtbench.bank.bank import Bank
 from irtbench.responses import Responses
 from irtbench.sampling.predictor import with_predictor

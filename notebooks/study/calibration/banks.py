@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from irtbench.ability.measure import with_scores
+from irtbench.ability.scorecard import with_scores
 from irtbench.bank.bank import Bank
 from irtbench.calibration.calibrate import calibrate
 from irtbench.parallel import run_tasks

@@ -18,9 +18,9 @@ from irtbench.asking import LIMIT_REACHED, ShortTest, checked_exposure, checked_
 from irtbench.bank import curves
 from irtbench.bank.bank import Bank
 from irtbench.errors import InputError, checked_count
+from irtbench.parallel import row_blocks
 from irtbench.resampling import Z, model_seed
 from irtbench.responses import Responses, require_binary
-from irtbench.threads import row_blocks
 
 PRECISE = "precision reached"
 EXHAUSTED = "bank exhausted"

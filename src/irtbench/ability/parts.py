@@ -10,15 +10,14 @@ import pandas as pd
 from irtbench.ability import accuracy
 from irtbench.ability.accuracy import FEW_GAPS, benchmark_chances, could_be_random, on_items, with_failures_as
 from irtbench.ability.forms import usefulness
-from irtbench.ability.measure import total_error
-from irtbench.ability.scoring import estimate_abilities
+from irtbench.ability.scoring import estimate_abilities, total_error
 from irtbench.bank import curves
 from irtbench.bank.bank import Bank
 from irtbench.bank.curves import LIMIT
 from irtbench.bank.dispersion import has_mean_scores, own_weights
+from irtbench.parallel import row_blocks
 from irtbench.resampling import Z
 from irtbench.responses import Responses
-from irtbench.threads import row_blocks
 
 _GRID = np.linspace(-LIMIT, LIMIT, 241)
 _CELLS_AT_ONCE = 2**19

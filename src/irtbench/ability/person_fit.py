@@ -8,8 +8,8 @@ from irtbench.answers import Answers
 from irtbench.bank.bank import PARAMETERS_PER_ITEM, Bank
 from irtbench.bank.dispersion import cell_weights
 from irtbench.errors import InputError, name_some
+from irtbench.parallel import row_blocks
 from irtbench.responses import Responses
-from irtbench.threads import row_blocks
 
 
 def person_fit(responses: Responses, bank: Bank, abilities: pd.DataFrame | None = None) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from irtbench.answers import Answers
 from irtbench.bank import curves
-from irtbench.bank.bank import Bank
+from irtbench.bank.bank import PARAMETERS_PER_ITEM, Bank
 from irtbench.bank.curves import LIMIT
 from irtbench.bank.dispersion import cell_weights, has_mean_scores, own_weights
 from irtbench.errors import InputError, name_some
@@ -170,3 +170,21 @@ class _FineGrid:
         below = all_wrong | (one_sided & open_end[:, 0]) | (theta < self.b.min())
         above = (one_sided & open_end[:, 1]) | (theta > self.b.max())
         return np.select([all_right, below, above], ["above", "below", "above"], default="")
+
+
+def total_error(bank: Bank, abilities: pd.DataFrame) -> pd.Series:
+    """The standard error of ability, with what a small bank's own errors add to it.
+
+    An item's k parameters, fitted to n answers, add k / n of the variance that its answer has. The scale's
+    origin and unit rest on N abilities of reliability r, and have variances (1 / r - 1) / N and
+    (1 / r^2 - 1) / 2N. The 3PL's floors err together and bend the scale, by about 1 / n in simulation.
+    """
+    small = bank.fit.get("small_sample")
+    if not small:
+        return abilities["se"]
+    theta, se = abilities["theta"], abilities["se"]
+    reliability, n_models = small["reliability"], small["models"]
+    origin = (1 / reliability - 1) / n_models
+    unit = (1 / reliability**2 - 1) / (2 * n_models)
+    of_items = (se**2 * PARAMETERS_PER_ITEM[bank.model] + (bank.model == "3pl")) / small["answers_per_item"]
+    return (se**2 + (of_items + origin + unit * theta**2)) ** 0.5

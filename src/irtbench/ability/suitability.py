@@ -7,13 +7,12 @@ import pandas as pd
 import scipy
 
 from irtbench.ability.accuracy import benchmark_chances
-from irtbench.ability.measure import percentiles
 from irtbench.ability.person_fit import optimism
 from irtbench.bank.bank import Bank
 from irtbench.bank.curves import LIMIT
 from irtbench.errors import name_some
+from irtbench.parallel import row_blocks
 from irtbench.responses import Responses
-from irtbench.threads import row_blocks
 
 TAIL_PERCENT = 1
 ERRATIC_LZ = -3
@@ -237,3 +236,14 @@ def _sampling_z(values: np.ndarray, drawn: np.ndarray, among: np.ndarray) -> np.
     centred = (values - np.mean(values, axis=1, where=among, keepdims=True)) * among
     variance = np.vecdot(centred, centred) * n * (total - n) / (total * (total - 1))
     return np.vecdot(centred, drawn) / np.sqrt(np.maximum(variance, 1e-12))
+
+
+def percentiles(values: pd.Series, population: pd.Series | None) -> np.ndarray:
+    """The percentage of the population below each value, ties counting half."""
+    if population is None or population.isna().all():
+        return np.full(len(values), np.nan)
+    # Rounded so that a calibration model ties with itself, whatever its place in a matrix product.
+    ordered = np.sort(population.dropna().round(9))
+    rounded = values.round(9)
+    below = (np.searchsorted(ordered, rounded, "left") + np.searchsorted(ordered, rounded, "right")) / 2
+    return np.where(values.isna(), np.nan, 100 * below / len(ordered))

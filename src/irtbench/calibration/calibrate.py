@@ -18,8 +18,8 @@ from irtbench.calibration.linking import link_blocks, partition
 from irtbench.calibration.renewal import DRIFTED, fit_anchored, pooled_statistics
 from irtbench.comparison.ranks import linked_groups
 from irtbench.errors import InputError, counted, name_some, warn
+from irtbench.parallel import one_thread
 from irtbench.responses import Responses, require_responses
-from irtbench.threads import one_thread
 
 ROUTES = ("joint", "partition")
 # With fewer answers an item, the prior keeps floors well above 0 even where nothing can be guessed.

@@ -19,7 +19,7 @@ from scipy.special import expit, logit
 from irtbench.answers import Answers
 from irtbench.calibration.population import Population
 from irtbench.calibration.quadrature import FEWEST_NODES, KNOTS, Grid, even_grid, grid_for, posterior
-from irtbench.threads import in_threads
+from irtbench.parallel import in_threads
 
 # The M-step.
 _NEWTON_STEPS = 2

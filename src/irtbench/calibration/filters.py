@@ -5,8 +5,8 @@ import pandas as pd
 from scipy.special import ndtri
 
 from irtbench.answers import Answers
+from irtbench.parallel import row_blocks
 from irtbench.responses import Responses
-from irtbench.threads import row_blocks
 
 FILTERS = {"min_sd": 0.01, "max_accuracy": 0.95, "min_point_biserial": 0.1}
 UNANSWERED = "no responses"

@@ -48,9 +48,8 @@ from irtbench.irt.beta import (
     fit_joint,
     fit_marginal,
 )
-from irtbench.parallel import run_tasks, task_seeds
+from irtbench.parallel import row_blocks, run_tasks, task_seeds
 from irtbench.responses import Responses, natural_order, require_responses
-from irtbench.threads import row_blocks
 
 FEWEST_MODELS = 30  # in a group, and answering an item there
 FEWEST_LINEAGES = 3

@@ -25,8 +25,8 @@ from irtbench.invariance.groups import (
     two_groups,
     welch_freedom,
 )
+from irtbench.parallel import row_blocks
 from irtbench.responses import Responses, require_responses
-from irtbench.threads import row_blocks
 
 _FEWEST_PER_STRATUM = 4
 DELTA_PER_LOGIT = 2.35

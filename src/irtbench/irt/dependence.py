@@ -13,8 +13,8 @@ from irtbench.ability.scoring import shared_items
 from irtbench.answers import group_membership
 from irtbench.bank.bank import Bank
 from irtbench.errors import InputError
+from irtbench.parallel import row_blocks
 from irtbench.responses import Responses
-from irtbench.threads import row_blocks
 
 THRESHOLD = 0.2
 MOST_ITEMS_AT_ONCE = 15_000  # 900 MB of correlations

@@ -12,8 +12,8 @@ from scipy import sparse, stats
 from scipy.special import logit
 
 from irtbench.answers import group_membership
+from irtbench.parallel import row_blocks
 from irtbench.responses import Responses
-from irtbench.threads import row_blocks
 
 # Log-odds of a flaw per unit of each signal. docs/methods/screening.md says how they were fitted and tested.
 WEIGHTS = {"difficulty": 0.22, "correlation": 0.53, "misfit": 0.23, "agreement": 1.25, "domain": 0.76}

@@ -15,8 +15,8 @@ from scipy.special import expit, logit, softmax
 from irtbench.ability import accuracy
 from irtbench.bank.bank import Bank
 from irtbench.errors import InputError
+from irtbench.parallel import one_thread
 from irtbench.responses import Responses, require_responses
-from irtbench.threads import one_thread
 
 VERSION = 1
 FACTORS = 16

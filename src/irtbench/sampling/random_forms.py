@@ -7,10 +7,10 @@ import pandas as pd
 
 from irtbench.bank.bank import Bank
 from irtbench.errors import InputError, checked_count, name_some
+from irtbench.parallel import row_blocks
 from irtbench.responses import Responses, require_responses, text_labels
 from irtbench.sampling.draws import Design, Sampler, make_design
 from irtbench.sampling.estimator import Evidence
-from irtbench.threads import row_blocks
 
 
 def random_form(bank: Bank | Iterable[str], n_items: int, *, seed: int = 0) -> pd.DataFrame:

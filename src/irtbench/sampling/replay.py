@@ -9,13 +9,13 @@ import pandas as pd
 from scipy.special import expit
 
 from irtbench.bank.bank import Bank
+from irtbench.parallel import one_thread, row_blocks
 from irtbench.resampling import model_seed
 from irtbench.responses import Responses
 from irtbench.sampling.draws import Design, Sampler
 from irtbench.sampling.estimator import Evidence
 from irtbench.sampling.gate import GateTest
 from irtbench.sampling.sampled_test import AccuracyTest, SampledTest
-from irtbench.threads import one_thread, row_blocks
 
 _BLOCK_CELLS = 100_000  # enough tests at once that Python's own time is small
 _CHECK_GROWTH = 1.5  # whether a block has ended is checked when it has grown by this factor

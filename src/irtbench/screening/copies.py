@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.linalg import clarkson_woodruff_transform
 from scipy.special import bdtr
 
+from irtbench.parallel import row_blocks
 from irtbench.responses import Responses
-from irtbench.threads import row_blocks
 
 MOST_DISAGREEMENT = 0.2  # as a share of what independent answers would give
 FALSE_ALARM_RATE = 0.01  # over all pairs

@@ -10,8 +10,8 @@ from scipy.special import ndtri
 from scipy.stats import norm
 
 from irtbench.ability.accuracy import own_score
-from irtbench.ability.measure import rank_ranges
 from irtbench.ability.person_fit import person_fit
+from irtbench.ability.scorecard import rank_ranges
 from irtbench.ability.scoring import estimate_abilities
 from irtbench.bank.bank import Bank
 from irtbench.calibration.calibrate import calibrate

@@ -9,9 +9,9 @@ import pandas as pd
 
 from irtbench.errors import InputError, IrtbenchWarning, warn
 from irtbench.files import write_text
+from irtbench.parallel import one_thread
 from irtbench.responses import Responses, require_responses
 from irtbench.screening.smart import Encoder
-from irtbench.threads import one_thread
 from irtbench.tool.audit.analysis import Audit, run_audit
 from irtbench.tool.audit.findings import findings
 from irtbench.tool.audit.page import render

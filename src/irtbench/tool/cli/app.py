@@ -61,7 +61,7 @@ def _prepared(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def prepared(**arguments: Any) -> None:
-        from irtbench.threads import one_thread
+        from irtbench.parallel import one_thread
 
         with one_thread():
             command(**arguments)

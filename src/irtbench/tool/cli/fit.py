@@ -69,7 +69,7 @@ def fit(
     Fits P(right) = c + (1 - c) * sigmoid(a * (theta - b)), writes the bank's tables and bank.json,
     and prints the models' abilities.
     """
-    from irtbench.ability.measure import with_scores
+    from irtbench.ability.scorecard import with_scores
     from irtbench.ability.suitability import gaps_warning, suspect_gaps
     from irtbench.bank.files import BANK_FILES, bank_folder, check_destination
     from irtbench.bank.matching import match_anchor, preferences

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet
 
-from irtbench.ability.measure import percentiles
 from irtbench.ability.person_fit import person_fit
+from irtbench.ability.scorecard import percentiles
 from irtbench.ability.suitability import ERRATIC_LZ
 from irtbench.bank.bank import Bank
 from irtbench.bank.matching import format_differences, match_items, preferences

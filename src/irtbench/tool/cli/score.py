@@ -15,9 +15,9 @@ from irtbench.tool.cli.output import Format, print_table, say, with_interval
 if TYPE_CHECKING:
     import pandas as pd
 
+    from irtbench.ability.scorecard import Scorecard
     from irtbench.bank.bank import Bank
     from irtbench.responses import Responses
-    from irtbench.scorecard import Scorecard
 
 _MOST_COMPARED = 12
 _STYLES = {"percentile": ".1f", "accuracy": ".1%", "lz": ".2f", "lz_percentile": ".1f"}
@@ -85,7 +85,7 @@ def score(
 
 
 def _score_alone(data: Data, by_domain: bool, format: Format) -> None:
-    from irtbench import scorecard
+    from irtbench.ability import scorecard
 
     responses = data.read()
     table = scorecard.score(responses, by_domain=by_domain)
@@ -100,7 +100,7 @@ def _score_alone(data: Data, by_domain: bool, format: Format) -> None:
 
 
 def _score_judged(data: Data, baseline: str, metric: str | None, format: Format) -> None:
-    from irtbench import scorecard
+    from irtbench.ability import scorecard
 
     labels = data.read()
     if baseline in labels.models and len(labels.models) > 1:
@@ -122,7 +122,7 @@ def _score_judged(data: Data, baseline: str, metric: str | None, format: Format)
 
 def _score_form(data: Data, path: Path, bank: "Bank | None", trust_ids: bool, format: Format) -> None:
     """Without a bank it is as valid, but less precise."""
-    from irtbench import scorecard
+    from irtbench.ability import scorecard
     from irtbench.bank.matching import match_items, preferences
     from irtbench.sampling.random_forms import score_random_form
     from irtbench.tool.live.form_file import read_form
@@ -206,8 +206,8 @@ def _score_on_bank(
     data: Data, bank: "Bank", method: Method, by_domain: bool, trust_ids: bool, format: Format
 ) -> None:
     from irtbench.ability.parts import item_domains
+    from irtbench.ability.scorecard import Scorecard
     from irtbench.bank.matching import preferences
-    from irtbench.scorecard import Scorecard
 
     responses = data.read(prefer=preferences(bank))
     card = Scorecard.of(responses, bank, method=method.value, trust_ids=trust_ids)

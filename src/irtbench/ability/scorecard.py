@@ -1,18 +1,21 @@
 """`score`: what a run says of each model, alone, against a bank, or beside a judge's run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from irtbench.ability import suitability
 from irtbench.ability.accuracy import FULL, judged_accuracy, own_score
-from irtbench.ability.measure import measure, percentiles, rank_ranges
 from irtbench.ability.parts import benchmark_weights, item_domains, part_ability, score_part
+from irtbench.ability.person_fit import person_fit
+from irtbench.ability.scoring import estimate_abilities, total_error
+from irtbench.ability.suitability import percentiles
 from irtbench.bank.bank import Bank
 from irtbench.bank.matching import match_items
 from irtbench.comparison.ranks import standings
 from irtbench.errors import InputError, name_some, warn
+from irtbench.parallel import row_blocks
 from irtbench.resampling import Z
 from irtbench.responses import Responses, require_responses
 
@@ -207,3 +210,76 @@ def _percentiles(table: pd.DataFrame, bank: Bank) -> pd.DataFrame:
 def _paired_ranks(responses: Responses, table: pd.DataFrame) -> pd.DataFrame:
     paired = standings(responses).drop(columns="group").rename(columns=_FROM_STANDINGS)
     return paired.astype({"could_be_first": "boolean"}).where(table["n_items"] > 0)
+
+
+def with_scores(bank: Bank, responses: Responses) -> Bank:
+    """The bank with its calibration models' scores as `abilities`, from which `score` takes percentiles.
+
+    A bank that was fitted on an anchor also keeps the earlier models, with the scores that they had,
+    and its column `new` tells the others from them.
+    """
+    benchmark = responses.items.intersection(bank.benchmark_items)
+    table = measure(responses.select(items=benchmark), bank, "wle")
+    table = table.loc[table["n_items"] > 0]
+    if bank.parent is not None and bank.abilities is not None:
+        earlier = bank.abilities.drop(table.index, errors="ignore").filter(table.columns)
+        table = pd.concat([table.assign(new=True), earlier.assign(new=False)]).rename_axis("model")
+        table = with_intervals(table.assign(range=table["range"].fillna("")))
+    if not bank.higher_is_better:
+        table = table.assign(**rank_ranges(table.assign(theta=-table["theta"])))
+    return replace(bank, abilities=table)
+
+
+def measure(responses: Responses, bank: Bank, method: str) -> pd.DataFrame:
+    """Ability, rank and person fit if the curves hold, as they do for the models that they were fitted to."""
+    abilities = estimate_abilities(responses, bank, method=method)
+    table = pd.DataFrame({"theta": abilities["theta"], "se": total_error(bank, abilities)})
+    table = table.assign(low=np.nan, high=np.nan, rank=0, rank_low=0, rank_high=0)
+    table["accuracy"] = responses.accuracy()
+    table["lz"] = person_fit(responses, bank, abilities)["lz"]
+    table[["n_items", "range"]] = abilities[["n_items", "range"]]
+    if "group" in bank.items:
+        table["group"] = model_groups(responses, bank)
+    return with_intervals(table)
+
+
+def with_intervals(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with the 95% interval and the ranks that follow from its `theta` and `se`."""
+    margin = Z * table["se"]
+    return table.assign(low=table["theta"] - margin, high=table["theta"] + margin, **rank_ranges(table))
+
+
+def model_groups(responses: Responses, bank: Bank) -> pd.Series:
+    """For a bank of unlinked groups of items: the group in which each model answered the most."""
+    groups = bank.items["group"].reindex(responses.items)
+    numbers = np.sort(groups.dropna().unique())
+    counts = (responses.values >= 0) @ (groups.to_numpy(dtype=float)[:, None] == numbers).astype(float)
+    return (
+        pd.Series(numbers[counts.argmax(axis=1)], responses.models).where(counts.any(axis=1)).astype("Int64")
+    )
+
+
+def rank_ranges(abilities: pd.DataFrame) -> pd.DataFrame:
+    """`rank` (1 is best), and the `rank_low` to `rank_high` that `theta` and `se` leave open.
+
+    A model ranks below those that are significantly better and above those that are significantly worse,
+    each pair being tested at 95% without a correction for the number of pairs. With a column `group`,
+    each group is ranked apart. A model with no `se` has no range, and is told apart from no other.
+    """
+    if "group" in abilities and abilities["group"].notna().any():
+        parts = [rank_ranges(part[["theta", "se"]]) for _, part in abilities.groupby("group")]
+        return pd.concat(parts).reindex(abilities.index)
+    scored = abilities.dropna(subset="theta")
+    theta, se = scored[["theta", "se"]].to_numpy(dtype=float).T
+    better, worse = np.zeros((2, len(theta)))
+    squared_margin = (Z * se) ** 2
+    for rows in row_blocks(len(theta), len(theta)):
+        gap = theta - theta[rows, None]
+        apart = gap**2 > squared_margin + squared_margin[rows, None]
+        better[rows] = (apart & (gap > 0)).sum(axis=1)
+        worse[rows] = (apart & (gap < 0)).sum(axis=1)
+    # Rounded so that identical rows tie, whatever their place in a matrix product.
+    rank = scored["theta"].round(9).rank(ascending=False, method="min")
+    table = pd.DataFrame({"rank": rank, "rank_low": better + 1, "rank_high": len(theta) - worse})
+    table.loc[np.isnan(se), ["rank_low", "rank_high"]] = np.nan
+    return table.reindex(abilities.index).astype("Int64")
