@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from irtbench.calibration.calibrate import calibrate
-from irtbench.calibration.evidence import MIN_MODELS
+from irtbench.calibration.filters import MIN_MODELS
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
 from irtbench.responses import Responses
 from study.checks.cases import Case, cross_fit

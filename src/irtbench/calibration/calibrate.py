@@ -10,13 +10,12 @@ from tqdm import tqdm
 
 from irtbench.bank.bank import MODELS, Bank
 from irtbench.bank.matching import RECORDED_PROTOCOL, match_anchor, protocol_differences
-from irtbench.calibration import em, evidence, filters
-from irtbench.calibration.em import NO_PRIORS, Priors
-from irtbench.calibration.evidence import Evidence
+from irtbench.calibration import filters, renewal
+from irtbench.calibration.em import NO_PRIORS, Priors, Settings
+from irtbench.calibration.filters import MIN_MODELS, Sample
 from irtbench.calibration.fitting import fit_items
 from irtbench.calibration.linking import link_blocks, partition
-from irtbench.calibration.renewal import DRIFTED, fit_anchored, pooled_statistics
-from irtbench.comparison.ranks import linked_groups
+from irtbench.comparison.ranks import linked_groups, name_groups
 from irtbench.errors import InputError, counted, name_some, warn
 from irtbench.parallel import one_thread
 from irtbench.responses import Responses, require_responses
@@ -25,13 +24,7 @@ ROUTES = ("joint", "partition")
 # With fewer answers an item, the prior keeps floors well above 0 even where nothing can be guessed.
 _FLOORS_SETTLED = 1500
 _GAIN_OF_A_FLOOR = 0.25  # in log-likelihood: what a needless parameter at its boundary gains on average
-_MIXED_PROTOCOLS = (
-    "The new models were not run as the anchor's were, so the bank mixes two protocols, and records the "
-    "earlier one. Run them alike, or fit a bank without an anchor."
-)
-_EXTREME_DIFFICULTY = 6.0
 _SMALL_SAMPLE = 200  # from this many answers an item, the bank's own error adds under 1% to an ability's
-_LEAST_RELIABILITY = 0.05
 
 
 @one_thread()
@@ -73,85 +66,78 @@ def calibrate(
         nodes: the size of the ability grid over [-6, 6]. By default, enough to resolve every posterior.
     """
     require_responses(responses)
-    model = _checked_model(model, anchor)
-    _check_options(route, anchor, tolerance, max_iterations, nodes)
-    mixes_protocols = anchor is not None and bool(protocol_differences(responses, anchor))
+    model = _checked_model(model, route, anchor)
+    if max_iterations < 1 or not tolerance > 0 or (nodes is not None and nodes < 5):
+        raise InputError("max_iterations and tolerance must be positive, and nodes at least 5.")
+    weights, mixes_protocols = responses.weights, False
     if anchor is not None:
+        mixes_protocols = bool(protocol_differences(responses, anchor))
         responses = match_anchor(responses, anchor, trust_ids=trust_ids)
-    weights = _benchmark_weights(responses, anchor)
+        weights = renewal.benchmark_weights(responses, anchor)
     responses = _answering_models(responses, fewest=2 if anchor is None else 1)
-    statistics = filters.item_statistics(responses)
-    support = Evidence.of(responses, statistics)
-    by_default = model is None
-    model = model or support.richest_model
 
-    reasons = filters.exclusion_reasons(statistics, reliable=support.reliable)
+    statistics = filters.item_statistics(responses)
+    sample = Sample.of(responses, statistics)
+    reasons = filters.exclusion_reasons(statistics, reliable=sample.reliable)
     if anchor is not None:
-        reasons = _reasons_with_anchor(reasons, statistics, anchor)
+        reasons = renewal.exclusion_reasons(reasons, statistics, anchor)
     excluded = reasons if filter_items else reasons[reasons == filters.UNANSWERED]
     kept = responses.select(items=statistics.index.drop(excluded.index)) if len(excluded) else responses
-    if anchor is None:
-        _require_items(statistics, excluded, filter_items=filter_items)
 
-    chosen_priors = Priors() if priors else NO_PRIORS
-    label = f"Fitting the {model.upper()}"
+    chosen = model or sample.richest_model
+    label = f"Fitting the {chosen.upper()}"
     # Even a disabled bar takes a twentieth of a small fit to set up.
     with tqdm(desc=label, unit=" steps", delay=1, leave=False) if progress else nullcontext() as bar:
-        settings = em.Settings(
-            shared_slope=model == "1pl",
-            nodes=nodes,
-            tolerance=tolerance,
-            max_iterations=max_iterations,
-            on_iteration=(lambda: None) if bar is None else bar.update,
-        )
+        step = (lambda: None) if bar is None else bar.update
+        settings = Settings(chosen, Priors() if priors else NO_PRIORS, nodes, tolerance, max_iterations, step)
         if anchor is None:
-            bank = _fit(kept, model, chosen_priors, settings, support, route, start)
+            _require_items(statistics, excluded, filter_items=filter_items)
+            bank = _fit(kept, settings, sample, route, start)
         else:
-            bank = fit_anchored(
-                kept, anchor, chosen_priors, settings, release=release_drifted, filtered=filter_items
+            bank = renewal.fit_anchored(
+                kept, anchor, settings, release=release_drifted, filtered=filter_items
             )
-        if by_default and model == "3pl" and support.answers_per_item < _FLOORS_SETTLED:
-            without_floors = _fit(kept, "2pl", chosen_priors, settings, support, route, bank)
+        if model is None and chosen == "3pl" and sample.answers_per_item < _FLOORS_SETTLED:
+            without_floors = _fit(kept, replace(settings, model="2pl"), sample, route, start=bank)
             gain = bank.fit["log_likelihood"] - without_floors.fit["log_likelihood"]
-            if gain < _GAIN_OF_A_FLOOR * len(bank):
-                bank = without_floors
+            bank = without_floors if gain < _GAIN_OF_A_FLOOR * len(bank) else bank
 
-    options = {"route": route, "tolerance": tolerance, "n_models": len(responses.models)}
-    options |= {"priors": bank.fit["priors"], "filters": dict(filters.FILTERS) if filter_items else None}
-    report = {name: value for name, value in bank.fit.items() if name != "priors"}
-    bank = replace(bank, fit=report | options, **_protocol(responses))
+    report = {**bank.fit, "route": route, "tolerance": tolerance, "n_models": len(responses.models)}
+    report |= {"priors": report.pop("priors"), "filters": dict(filters.FILTERS) if filter_items else None}
+    bank = replace(bank, fit=report, **_protocol(responses))
     if anchor is None:
-        bank = _with_statistics(bank, statistics, excluded, reasons, responses.domains)
-        bank = _with_support(bank, kept, support)
-        cautions = evidence.fit_warnings(bank, support)
+        described = statistics if responses.domains is None else statistics.join(responses.domains)
+        bank = _with_limits(filters.with_statistics(bank, described, excluded, reasons), kept, sample)
+        cautions = _cautions(bank, sample)
     else:
-        cautions = evidence.renewal_warnings(bank, anchor, responses, support)
-        bank = _with_inheritance(bank, anchor, responses, statistics, excluded)
-    if mixes_protocols and _MIXED_PROTOCOLS not in cautions:
-        cautions.append(_MIXED_PROTOCOLS)
+        cautions = renewal.cautions(bank, anchor, responses, sample)
+        bank = renewal.with_inheritance(bank, anchor, responses, statistics, excluded)
+    if not report["converged"]:
+        cautions.append(
+            f"The {bank.model.upper()} fit did not converge in {report['iterations']} iterations: an item "
+            f"still moves by {report['change']:.2g} standard errors a step. Use a simpler model, or more "
+            "iterations."
+        )
+    cautions = list(dict.fromkeys(cautions + [renewal.MIXED_PROTOCOLS] * mixes_protocols))
     for caution in cautions:
         warn(caution, 4)  # past the frame of `one_thread`
     return replace(bank, weights=weights, warnings=cautions)
 
 
-def _fit(
-    responses: Responses,
-    model: str,
-    priors: Priors,
-    settings: em.Settings,
-    support: Evidence,
-    route: str,
-    start: Bank | None,
-) -> Bank:
-    pooled = priors != NO_PRIORS and model == "1pl" and support.answers_per_item < filters.FEWEST_TO_FILTER
+def _fit(responses: Responses, settings: Settings, sample: Sample, route: str, start: Bank | None) -> Bank:
+    few_answers = sample.answers_per_item < filters.FEWEST_TO_FILTER
+    pooled = few_answers and settings.model == "1pl" and settings.priors != NO_PRIORS
     blocks = [responses] if route == "joint" else partition(responses)
-    fits = [fit_items(block, model, priors, settings, start=start, pooled=pooled) for block in blocks]
+    fits = [fit_items(block, settings, start=start, pooled=pooled) for block in blocks]
     return fits[0] if len(fits) == 1 else link_blocks(fits, responses)
 
 
-def _checked_model(model: str | None, anchor: Bank | None) -> str | None:
+def _checked_model(model: str | None, route: str, anchor: Bank | None) -> str | None:
+    """The model that was asked for, or the anchor's."""
     if model is not None and model.lower() not in MODELS:
         raise InputError(f"Unknown model {model!r}: choose from {', '.join(MODELS)}.")
+    if route not in ROUTES:
+        raise InputError(f"Unknown route {route!r}: choose from {', '.join(ROUTES)}.")
     if anchor is None:
         return model and model.lower()
     if not isinstance(anchor, Bank):
@@ -160,34 +146,9 @@ def _checked_model(model: str | None, anchor: Bank | None) -> str | None:
         raise InputError(
             f"The anchor is a {anchor.model.upper()}, and so is a bank on its scale: name no model."
         )
-    return anchor.model
-
-
-def _check_options(
-    route: str, anchor: Bank | None, tolerance: float, max_iterations: int, nodes: int | None
-) -> None:
-    if route not in ROUTES:
-        raise InputError(f"Unknown route {route!r}: choose from {', '.join(ROUTES)}.")
-    if anchor is not None and route != "joint":
+    if route != "joint":
         raise InputError("An anchored fit takes all items at once: use the joint route.")
-    if max_iterations < 1 or not tolerance > 0 or (nodes is not None and nodes < 5):
-        raise InputError("max_iterations and tolerance must be positive, and nodes at least 5.")
-
-
-def _benchmark_weights(responses: Responses, anchor: Bank | None) -> pd.Series | None:
-    """The weights of the new answers, or else the anchor's, whichever cover the items of both."""
-    if anchor is None or (anchor.weights is None and responses.weights is None):
-        return responses.weights
-    items = anchor.benchmark_items.union(responses.items)
-    for weights in (responses.weights, anchor.weights):
-        if weights is not None and len(weights) == len(items):
-            return weights
-    if len(anchor.benchmark_items) == len(items):
-        return None  # the weights of a part do not make those of the whole unequal
-    raise InputError(
-        "This benchmark weighs its items unequally, and neither the anchor nor the new answers give every "
-        "item a weight. Fit logs of the whole suite, or leave out the items that the anchor lacks."
-    )
+    return anchor.model
 
 
 def _answering_models(responses: Responses, fewest: int) -> Responses:
@@ -217,15 +178,6 @@ def _require_items(statistics: pd.DataFrame, excluded: pd.Series, *, filter_item
         )
 
 
-def _reasons_with_anchor(reasons: pd.Series, statistics: pd.DataFrame, anchor: Bank) -> pd.Series:
-    """The anchor's items all stay. One that it filtered returns only if the new answers speak for it."""
-    answered = statistics.index[statistics["n"] > 0]
-    reasons = reasons.drop(anchor.items.index.intersection(answered), errors="ignore")
-    uncorrelated = statistics.index[~(statistics["point_biserial"] >= filters.FILTERS["min_point_biserial"])]
-    earlier = anchor.excluded["reason"].filter(uncorrelated)
-    return reasons.combine_first(earlier[earlier != filters.UNANSWERED]).rename("reason")
-
-
 def _protocol(responses: Responses) -> dict[str, Any]:
     """The fields of a bank that say how the answers were obtained."""
     protocol = responses.protocol
@@ -240,18 +192,7 @@ def _protocol(responses: Responses) -> dict[str, Any]:
     }
 
 
-def _with_statistics(
-    bank: Bank, statistics: pd.DataFrame, excluded: pd.Series, reasons: pd.Series, domains: pd.Series | None
-) -> Bank:
-    """The bank with its items' statistics, domains and flags, and the table of excluded items."""
-    facts = statistics if domains is None else statistics.join(domains)
-    items = bank.items.join(facts)
-    return replace(
-        bank, items=items.assign(flags=_flags(items, reasons)), excluded=excluded.to_frame().join(facts)
-    )
-
-
-def _with_support(bank: Bank, kept: Responses, support: Evidence) -> Bank:
+def _with_limits(bank: Bank, kept: Responses, sample: Sample) -> Bank:
     """The bank with what limits it: groups of models that share no item, and a small sample."""
     assert bank.abilities is not None
     items, abilities, report = bank.items, bank.abilities, dict(bank.fit)
@@ -260,50 +201,37 @@ def _with_support(bank: Bank, kept: Responses, support: Evidence) -> Bank:
         first_respondent = (kept.values >= 0).argmax(axis=0)
         items = items.assign(group=groups.iloc[first_respondent].to_numpy(dtype=int))
         abilities = abilities.assign(group=groups)
-    if support.answers_per_item < _SMALL_SAMPLE:
+    if sample.answers_per_item < _SMALL_SAMPLE:
         report["small_sample"] = {
-            "models": support.models,
-            "answers_per_item": support.answers_per_item,
-            "reliability": float(np.clip(1 - (abilities["se"] ** 2).mean(), _LEAST_RELIABILITY, 1)),
+            "models": sample.models,
+            "answers_per_item": sample.answers_per_item,
+            "reliability": float(np.clip(1 - (abilities["se"] ** 2).mean(), 0.05, 1)),
         }
     return replace(bank, items=items, abilities=abilities, fit=report)
 
 
-def _with_inheritance(
-    bank: Bank, anchor: Bank, responses: Responses, statistics: pd.DataFrame, excluded: pd.Series
-) -> Bank:
-    """The bank with everything of the anchor's that the new answers do not replace."""
-    assert bank.abilities is not None
-    abilities = bank.abilities
-    earlier_reasons = anchor.excluded["reason"].combine_first(pd.Series(DRIFTED, anchor.items.index))
-    still_out = excluded.combine_first(earlier_reasons).drop(bank.items.index, errors="ignore")
-    earlier_domains = [table["domain"] for table in (anchor.items, anchor.excluded) if "domain" in table]
-    known = [one.dropna() for one in (*earlier_domains, responses.domains) if one is not None]
-    domains = pd.concat(known).groupby(level=0).first() if known else None
-    pooled = pooled_statistics(statistics, abilities["theta"], anchor)
-    bank = _with_statistics(bank, pooled, still_out.rename("reason"), pd.Series(dtype=object), domains)
-    if anchor.abilities is not None:
-        abilities = pd.concat([abilities, anchor.abilities.drop(abilities.index, errors="ignore")])
-    inherited = {key: anchor.fit[key] for key in ("small_sample",) if key in anchor.fit}
-    return replace(
-        bank,
-        items=bank.items.join(anchor.items.filter(["group"])),
-        abilities=abilities,
-        metric=anchor.metric or bank.metric,
-        higher_is_better=anchor.higher_is_better and bank.higher_is_better,  # a table does not say
-        shots=bank.shots if anchor.shots is None else anchor.shots,
-        harness={**bank.harness, **anchor.harness},
-        protocol={**bank.protocol, **anchor.protocol},
-        ids_verified=anchor.ids_verified,
-        fingerprints={**anchor.fingerprints, **bank.fingerprints},
-        population=f"{len(abilities):,} models, {len(responses.models):,} of them new",
-        fit={**bank.fit, **inherited},
-    )
-
-
-def _flags(items: pd.DataFrame, reasons: pd.Series) -> list[str]:
-    """What to know about each item that was kept, including any filter that it would have failed."""
-    failed = reasons.reindex(items.index).fillna("").to_numpy()
-    backwards = np.where((items["a"].to_numpy() < 0) & (failed != "backwards"), "backwards", "").tolist()
-    extreme = np.where(items["b"].abs() > _EXTREME_DIFFICULTY, "difficulty off the scale", "").tolist()
-    return ["; ".join(filter(None, flags)) for flags in zip(failed, backwards, extreme, strict=True)]
+def _cautions(bank: Bank, sample: Sample) -> list[str]:
+    found = []
+    if sample.answers_per_item < MIN_MODELS[bank.model]:
+        found.append(
+            f"{sample} are too few for the {bank.model.upper()}, which needs about {MIN_MODELS[bank.model]}. "
+            f"Use the {sample.richest_model.upper()}, or score them against an existing bank."
+        )
+    elif sample.answers_per_item < filters.FEW_ANSWERS:
+        found.append(
+            f"With only {sample}, item difficulties are rough, and the intervals of ability are wider for "
+            "it. Prefer an existing bank, or `irtbench compare`."
+        )
+    if sample.reliability < filters.LEAST_RELIABILITY:
+        found.append(
+            "These models differ little more than chance would make them (reliability "
+            f"{sample.reliability:.2f}). The scale will follow noise and overstate their differences. Add "
+            "items or more varied models."
+        )
+    if bank.abilities is not None and "group" in bank.abilities:
+        found.append(
+            f"The models form groups that share no item: {name_groups(bank.abilities['group'])}. Each group "
+            "has a scale of its own, and is ranked apart. To compare them, run some models on both groups' "
+            "items."
+        )
+    return found

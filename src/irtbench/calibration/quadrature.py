@@ -7,9 +7,9 @@ posterior weights back.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.interpolate import make_interp_spline
 
 from irtbench.bank.curves import LIMIT
@@ -42,13 +42,12 @@ class Grid:
         return bool((spacing * np.sqrt(_capped(precision)) <= _SPACING_IN_SD).all())
 
 
-@lru_cache(maxsize=16)
-def even_grid(n_nodes: int, dtype: str = "float64") -> Grid:
+def even_grid(n_nodes: int, dtype: DTypeLike) -> Grid:
     """Evenly spaced nodes over [-6, 6], weighted by the standard normal density."""
     return _grid(np.linspace(-LIMIT, LIMIT, n_nodes), np.ones(n_nodes), dtype)
 
 
-def grid_for(precision: np.ndarray, dtype: str) -> Grid:
+def grid_for(precision: np.ndarray, dtype: DTypeLike) -> Grid:
     """Nodes over [-6, 6] that resolve posteriors with this precision at each of `KNOTS`.
 
     They are even in a smooth function of ability, which keeps the accuracy of an even grid.
@@ -80,7 +79,7 @@ def _capped(precision: np.ndarray) -> np.ndarray:
     return np.minimum(precision, (_MOST_STEPS * _NEW_SPACING_IN_SD / (2 * LIMIT)) ** 2)
 
 
-def _grid(nodes: np.ndarray, widths: np.ndarray, dtype: str) -> Grid:
+def _grid(nodes: np.ndarray, widths: np.ndarray, dtype: DTypeLike) -> Grid:
     if len(nodes) <= _MOST_NODES_AS_KNOTS:
         knots = nodes
         basis = np.eye(len(nodes))

@@ -15,15 +15,21 @@ from scipy.special import expit
 from irtbench.ability.accuracy import benchmark_chances
 from irtbench.ability.scoring import estimate_abilities
 from irtbench.bank.bank import Bank
+from irtbench.bank.curves import LIMIT
 from irtbench.bank.dispersion import cell_weights
 from irtbench.bank.files import json_digest
 from irtbench.bank.matching import changed_questions
-from irtbench.calibration import em
+from irtbench.calibration import em, filters
 from irtbench.calibration.em import NO_PRIORS, Counts, Priors
-from irtbench.calibration.filters import FEWEST_TO_FILTER
-from irtbench.calibration.fitting import as_bank, slopes_and_intercepts, solve_and_revise, weighted_answers
+from irtbench.calibration.fitting import (
+    as_bank,
+    first_guess,
+    slopes_and_intercepts,
+    solve_and_revise,
+    weighted_answers,
+)
 from irtbench.calibration.standard_errors import standard_errors
-from irtbench.errors import InputError
+from irtbench.errors import InputError, counted, name_some
 from irtbench.responses import Responses
 
 FEWEST_ANCHORS = 5
@@ -34,17 +40,16 @@ _PURIFICATIONS = 3
 _LEAST_PRIOR_SD = 0.3
 LARGEST_SHIFT = 0.5  # in standard errors. An interval that is off by this much still covers 92%
 DRIFTED = "drifted"  # the reason for which an item of the anchor leaves the scale
-_KNOTS = 20
+_ABILITY_GROUPS = 20
+_MANY_RELEASED = 1 / 3
+MIXED_PROTOCOLS = (
+    "The new models were not run as the anchor's were, so the bank mixes two protocols, and records the "
+    "earlier one. Run them alike, or fit a bank without an anchor."
+)
 
 
 def fit_anchored(
-    responses: Responses,
-    anchor: Bank,
-    priors: Priors,
-    settings: em.Settings,
-    *,
-    release: bool,
-    filtered: bool,
+    responses: Responses, anchor: Bank, settings: em.Settings, *, release: bool, filtered: bool
 ) -> Bank:
     """The anchor's items and the new ones, with a `status`: anchor, released, returned or new.
 
@@ -67,14 +72,14 @@ def fit_anchored(
     status[released] = "released"
     free = responses.items[status != "anchor"]
 
-    if priors != NO_PRIORS:
-        priors = _priors_like(anchor, priors, len(responses.models))
-    fitted = _fit(responses, anchor, free, priors, settings)
-    contradicted = contradicted_items(anchor, fitted, free.difference(changed), responses.models)
+    if settings.priors != NO_PRIORS:
+        settings = replace(settings, priors=_priors_like(anchor, len(responses.models)))
+    fitted = _fit(responses, anchor, free, settings)
+    contradicted = _contradicted_items(anchor, fitted, free.difference(changed), responses.models)
     if filtered and len(contradicted):
         free = free.drop(contradicted)
         others = responses.select(items=responses.items.drop(contradicted))
-        fitted = _fit(others, anchor, free, priors, settings)
+        fitted = _fit(others, anchor, free, settings)
     items = pd.concat([anchor.items.drop(released).filter(fitted.items.columns), fitted.items.loc[free]])
     items["status"] = status.reindex(items.index, fill_value="anchor")
     items["drift"] = drift
@@ -125,30 +130,27 @@ def _drift_tests(responses: Responses, bank: Bank, left_out: pd.Index) -> pd.Dat
     return pd.DataFrame(columns, index=responses.items)
 
 
-def _fit(responses: Responses, anchor: Bank, free: pd.Index, priors: Priors, settings: em.Settings) -> Bank:
+def _fit(responses: Responses, anchor: Bank, free: pd.Index, settings: em.Settings) -> Bank:
     """The curves of the items answered, of which all but the `free` ones are the anchor's."""
     theta = estimate_abilities(responses, anchor, method="eap")["theta"].dropna()
     data = weighted_answers(responses, settings)
-    items = em.first_guess(data, width=3 if anchor.model == "3pl" else 2)
+    items = first_guess(data, anchor.model)
     items[:, 0] = anchor.items["a"].median()
     items[:, 1] -= items[:, 0] * theta.mean()
     fixed = ~responses.items.isin(free)
     known = slopes_and_intercepts(anchor.items.loc[responses.items[fixed]])[:, : items.shape[1]]
     items[fixed] = np.nan_to_num(known, nan=-30)
-    anchors = em.Anchors(np.flatnonzero(~fixed), earlier_counts(responses, anchor, free, theta))
-    solution, dispersion = solve_and_revise(
-        responses, data, items, items[~fixed].size, priors, settings, anchors, theta.mean()
-    )
-    errors = standard_errors(solution, priors, shared_slope=settings.shared_slope)
-    bank = as_bank(solution, errors, responses, anchor.model, priors, settings)
+    anchors = em.Anchors(np.flatnonzero(~fixed), _earlier_counts(responses, anchor, free, theta))
+    solution, dispersion = solve_and_revise(responses, data, items, settings, anchors, theta.mean())
+    bank = as_bank(solution, standard_errors(solution, settings), responses, settings)
     return replace(bank, dispersion=dispersion or anchor.dispersion)
 
 
-def _priors_like(anchor: Bank, priors: Priors, n_models: int) -> Priors:
+def _priors_like(anchor: Bank, n_models: int) -> Priors:
     """New items' slopes and floors are expected to be like the anchor's. With few models, intercepts too."""
     slopes, intercepts, floors = slopes_and_intercepts(anchor.items).T
-    priors = replace(priors, slope=_moments(slopes))
-    if n_models < FEWEST_TO_FILTER:
+    priors = Priors(slope=_moments(slopes))
+    if n_models < filters.FEWEST_TO_FILTER:
         priors = replace(priors, intercept=_moments(intercepts))
     return priors if np.isnan(floors).any() else replace(priors, floor_logit=_moments(floors))
 
@@ -157,7 +159,7 @@ def _moments(parameters: np.ndarray) -> tuple[float, float]:
     return float(parameters.mean()), max(float(parameters.std()), _LEAST_PRIOR_SD)
 
 
-def earlier_counts(responses: Responses, anchor: Bank, free: pd.Index, new_theta: pd.Series) -> Counts:
+def _earlier_counts(responses: Responses, anchor: Bank, free: pd.Index, new_theta: pd.Series) -> Counts:
     """What the anchor bank predicts of its own models' answers to the free items.
 
     Without this, a curve that is refitted to a few strong models would be a guess for all the weaker ones,
@@ -173,7 +175,7 @@ def earlier_counts(responses: Responses, anchor: Bank, free: pd.Index, new_theta
     return Counts(attempts * chances.fillna(0).to_numpy(dtype=float), attempts, knots)
 
 
-def contradicted_items(anchor: Bank, fitted: Bank, refitted: pd.Index, new_models: pd.Index) -> pd.Index:
+def _contradicted_items(anchor: Bank, fitted: Bank, refitted: pd.Index, new_models: pd.Index) -> pd.Index:
     """Those of the `refitted` items whose `fitted` curves would move the earlier models too far.
 
     New models may solve an item that earlier ones of the same ability failed, or the reverse, and then no
@@ -208,7 +210,80 @@ def contradicted_items(anchor: Bank, fitted: Bank, refitted: pd.Index, new_model
         kept[np.where(kept, pull[worst] * shift[worst], -np.inf).argmax()] = False
 
 
-def pooled_statistics(statistics: pd.DataFrame, new_theta: pd.Series, anchor: Bank) -> pd.DataFrame:
+def _ability_groups(anchor: Bank, new_models: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+    """The mean ability and the size of up to 20 equal groups of the earlier models."""
+    theta = pd.Series(dtype=float) if anchor.abilities is None else anchor.abilities["theta"].dropna()
+    ordered = theta.drop(new_models, errors="ignore").sort_values().to_numpy()
+    groups = np.array_split(ordered, min(_ABILITY_GROUPS, len(ordered))) if len(ordered) else []
+    return np.array([group.mean() for group in groups]), np.array([len(group) for group in groups], float)
+
+
+def _recalled_chances(anchor: Bank, knots: np.ndarray) -> pd.DataFrame:
+    """A row for each item, filtered or not, and a column for each knot."""
+    chances = pd.DataFrame(benchmark_chances(anchor, knots).T, anchor.benchmark_items)
+    never_answered = anchor.excluded.reindex(columns=["accuracy"])["accuracy"].isna()
+    return chances.drop(anchor.excluded.index[never_answered])
+
+
+# What the renewed bank keeps of the anchor's record.
+
+
+def exclusion_reasons(reasons: pd.Series, statistics: pd.DataFrame, anchor: Bank) -> pd.Series:
+    """The anchor's items all stay. One that it filtered returns only if the new answers speak for it."""
+    answered = statistics.index[statistics["n"] > 0]
+    reasons = reasons.drop(anchor.items.index.intersection(answered), errors="ignore")
+    uncorrelated = statistics.index[~(statistics["point_biserial"] >= filters.FILTERS["min_point_biserial"])]
+    earlier = anchor.excluded["reason"].filter(uncorrelated)
+    return reasons.combine_first(earlier[earlier != filters.UNANSWERED]).rename("reason")
+
+
+def benchmark_weights(responses: Responses, anchor: Bank) -> pd.Series | None:
+    """The weights of the new answers, or else the anchor's, whichever cover the items of both."""
+    items = anchor.benchmark_items.union(responses.items)
+    given = [weights for weights in (responses.weights, anchor.weights) if weights is not None]
+    for weights in given:
+        if len(weights) == len(items):
+            return weights
+    if not given or len(anchor.benchmark_items) == len(items):
+        return None  # the weights of a part do not make those of the whole unequal
+    raise InputError(
+        "This benchmark weighs its items unequally, and neither the anchor nor the new answers give every "
+        "item a weight. Fit logs of the whole suite, or leave out the items that the anchor lacks."
+    )
+
+
+def with_inheritance(
+    bank: Bank, anchor: Bank, responses: Responses, statistics: pd.DataFrame, excluded: pd.Series
+) -> Bank:
+    """The bank with everything of the anchor's that the new answers do not replace."""
+    assert bank.abilities is not None
+    abilities = bank.abilities
+    statistics = _pooled_statistics(statistics, abilities["theta"], anchor)
+    domains = [anchor.items.get("domain"), anchor.excluded.get("domain"), responses.domains]
+    if known := [one.dropna() for one in domains if one is not None]:
+        statistics = statistics.join(pd.concat(known).groupby(level=0).first())
+    earlier_reasons = anchor.excluded["reason"].combine_first(pd.Series(DRIFTED, anchor.items.index))
+    still_out = excluded.combine_first(earlier_reasons).drop(bank.items.index, errors="ignore")
+    bank = filters.with_statistics(bank, statistics, still_out.rename("reason"), pd.Series(dtype=object))
+    if anchor.abilities is not None:
+        abilities = pd.concat([abilities, anchor.abilities.drop(abilities.index, errors="ignore")])
+    return replace(
+        bank,
+        items=bank.items.join(anchor.items.filter(["group"])),
+        abilities=abilities,
+        metric=anchor.metric or bank.metric,
+        higher_is_better=anchor.higher_is_better and bank.higher_is_better,  # a table does not say
+        shots=bank.shots if anchor.shots is None else anchor.shots,
+        harness={**bank.harness, **anchor.harness},
+        protocol={**bank.protocol, **anchor.protocol},
+        ids_verified=anchor.ids_verified,
+        fingerprints={**anchor.fingerprints, **bank.fingerprints},
+        population=f"{len(abilities):,} models, {len(responses.models):,} of them new",
+        fit={**bank.fit, **{key: value for key, value in anchor.fit.items() if key == "small_sample"}},
+    )
+
+
+def _pooled_statistics(statistics: pd.DataFrame, new_theta: pd.Series, anchor: Bank) -> pd.DataFrame:
     """Item statistics of the earlier and the new models together.
 
     Beside `n`, `accuracy` and `point_biserial` they have `theta_mean` and `theta_sd`, of the models that
@@ -238,16 +313,23 @@ def pooled_statistics(statistics: pd.DataFrame, new_theta: pd.Series, anchor: Ba
     return pd.DataFrame(columns).rename_axis("item")
 
 
-def _ability_groups(anchor: Bank, new_models: pd.Index) -> tuple[np.ndarray, np.ndarray]:
-    """The mean ability and the size of up to 20 equal groups of the earlier models."""
-    theta = pd.Series(dtype=float) if anchor.abilities is None else anchor.abilities["theta"].dropna()
-    ordered = theta.drop(new_models, errors="ignore").sort_values().to_numpy()
-    groups = np.array_split(ordered, min(_KNOTS, len(ordered))) if len(ordered) else []
-    return np.array([group.mean() for group in groups]), np.array([len(group) for group in groups], float)
-
-
-def _recalled_chances(anchor: Bank, knots: np.ndarray) -> pd.DataFrame:
-    """A row for each item, filtered or not, and a column for each knot."""
-    chances = pd.DataFrame(benchmark_chances(anchor, knots).T, anchor.benchmark_items)
-    never_answered = anchor.excluded.reindex(columns=["accuracy"])["accuracy"].isna()
-    return chances.drop(anchor.excluded.index[never_answered])
+def cautions(bank: Bank, anchor: Bank, responses: Responses, sample: filters.Sample) -> list[str]:
+    """What to know about a bank from `fit_anchored`. The anchor's own warnings still hold."""
+    assert bank.abilities is not None
+    found = [*anchor.warnings]
+    anchors = bank.items.index[bank.items["status"] == "anchor"]
+    if (n_refitted := len(bank) - len(anchors)) and sample.answers_per_item < filters.FEW_ANSWERS:
+        found.append(f"The curves of {counted(n_refitted, 'item')} are rough: they rest on only {sample}.")
+    n_released = len(anchor) - len(anchors)
+    n_shared = len(anchor.items.index.intersection(responses.items))
+    if n_released > _MANY_RELEASED * n_shared:
+        found.append(
+            f"{n_released:,} of {n_shared:,} anchor items have drifted, so one scale describes the earlier "
+            "and the new models only roughly. Compare them by accuracy, or fit a bank without an anchor."
+        )
+    if len(beyond := bank.abilities.index[bank.abilities["theta"].abs() > LIMIT - 0.5]):
+        found.append(
+            f"The scale ends at an ability of {LIMIT:g} either way, and {name_some(beyond)} reach that end. "
+            "Fit a bank without an anchor."
+        )
+    return found

@@ -5,29 +5,32 @@ from numpy.typing import DTypeLike
 
 from irtbench.answers import Answers
 from irtbench.calibration import em
-from irtbench.calibration.em import NO_PRIORS, Counts, Priors, Solution, derivatives, odds_and_floor
+from irtbench.calibration.em import NO_PRIORS, Counts, Priors, Settings, Solution, derivatives, odds_and_floor
 from irtbench.calibration.quadrature import Grid, posterior
 
-SHORT_TEST = 30
+_SHORT_TEST = 30
 _MOST_LOST = 0.75
 
 
 def full_standard_errors(
-    data: Answers, solution: Solution, priors: Priors, *, shared_slope: bool
+    data: Answers, solution: Solution, settings: Settings
 ) -> dict[str, np.ndarray] | None:
-    """`se_a`, `se_b` and `se_c` from the Hessian of all parameters at once. None if it is not definite.
+    """`se_a`, `se_b` and `se_c` from the Hessian of all parameters at once, or None where it cannot serve.
 
     By Louis (1982), the observed information is the complete-data information less the sum over models of
-    the posterior covariance of their scores. Its cost grows as the square of the number of items.
+    the posterior covariance of their scores. It takes N(0, 1) abilities and a definite Hessian, and only a
+    short test, since its cost grows as the square of the number of items.
     """
     items = solution.items
     n_items, width = items.shape
-    complete = derivatives(items, solution.expectation.counts, priors)[1]
+    if n_items > _SHORT_TEST or solution.population is not None:
+        return None
+    complete = derivatives(items, solution.expectation.counts, settings.priors)[1]
     information = np.einsum("ij,ipq->ipjq", np.eye(n_items), complete).reshape(items.size, items.size)
     information -= _missing_information(data, items, solution.grid)
     # Each column is a free parameter, as a direction among all the items' parameters.
     free = np.eye(n_items * width)
-    if shared_slope:
+    if settings.shared_slope:
         free = np.column_stack([free[:, ::width].sum(axis=1), free[:, 1::width]])
     information = free.T @ information @ free
     if not np.linalg.eigvalsh(information)[0] > 1e-8:
@@ -36,7 +39,7 @@ def full_standard_errors(
     return _in_usual_terms(items, np.einsum("ipiq->ipq", covariance), n_models=np.inf)
 
 
-def standard_errors(solution: Solution, priors: Priors, *, shared_slope: bool) -> dict[str, np.ndarray]:
+def standard_errors(solution: Solution, settings: Settings) -> dict[str, np.ndarray]:
     """`se_a`, `se_b` and `se_c` on a long test, from each item's expected information and its prior.
 
     Three things are added to the errors that known abilities would give. An item partly determines the
@@ -50,11 +53,11 @@ def standard_errors(solution: Solution, priors: Priors, *, shared_slope: bool) -
     share_answering = counts.attempts.sum(axis=1) / n_models
     test_information = (share_answering * em.item_information(items, counts.knots).T).sum(axis=1)
     parts = [
-        _expected_information(items[rows], counts.of(rows), priors, test_information, n_models)
+        _expected_information(items[rows], counts.of(rows), settings.priors, test_information, n_models)
         for rows in em.item_blocks(len(items))
     ]
     hessian, lost = map(np.concatenate, zip(*parts, strict=True))
-    if shared_slope:
+    if settings.shared_slope:
         hessian[:, 0, 1] = hessian[:, 1, 0] = 0
         hessian[:, 0, 0] = (hessian[:, 0, 0] - lost).sum()
     else:
@@ -81,7 +84,7 @@ def _expected_information(
 def _missing_information(data: Answers, items: np.ndarray, grid: Grid) -> np.ndarray:
     """The sum over models of the posterior covariance of the gradient in all items' parameters."""
     right = data.right.astype(float)
-    attempts = np.ones_like(right) if data.answered is None else data.answered.astype(float)
+    attempts = np.broadcast_to(data.attempts, right.shape).astype(float, order="C")
     log_odds, log_wrong = em.log_curves(items, grid.knots.astype(float))
     weights, _ = posterior(right @ log_odds + attempts @ log_wrong, grid)
     odds, floor = odds_and_floor(items, grid.nodes.astype(float))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from irtbench.comparison.pairs import Design
+from irtbench.errors import name_some
 from irtbench.responses import Responses
 
 
@@ -76,3 +77,11 @@ def linked_groups(responses: Responses) -> pd.Series:
             waiting &= ~reached
             reached = waiting & (answered & np.bitwise_or.reduce(answered[reached])).any(axis=1)
     return pd.Series(groups, index=responses.models, name="group").astype("Int64")
+
+
+def name_groups(groups: pd.Series, most: int = 5) -> str:
+    """A few models of each of the first few groups, for a message."""
+    members = groups.dropna().groupby(groups).groups
+    named = [f"group {int(number)} has {name_some(models, 3)}" for number, models in members.items()]
+    rest = len(named) - most
+    return "; ".join(named[:most]) + (f"; and there are {rest:,} more" if rest > 0 else "")

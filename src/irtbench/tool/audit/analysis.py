@@ -15,8 +15,7 @@ from irtbench.ability.scorecard import rank_ranges
 from irtbench.ability.scoring import estimate_abilities
 from irtbench.bank.bank import Bank
 from irtbench.calibration.calibrate import calibrate
-from irtbench.calibration.evidence import MIN_MODELS
-from irtbench.calibration.filters import FILTERS
+from irtbench.calibration.filters import FILTERS, MIN_MODELS
 from irtbench.comparison.noise import noise_split
 from irtbench.comparison.pairs import short_tests
 from irtbench.comparison.ranks import standings

@@ -282,8 +282,7 @@ def _say_bank(table: "pd.DataFrame", responses: "Responses", bank: "Bank") -> No
 
 def _say_who_is_ahead(card: "Scorecard", scored: "pd.DataFrame") -> None:
     """By paired accuracy. Ability speaks only for models that have too few items in common for that."""
-    from irtbench.calibration.evidence import name_groups
-    from irtbench.comparison.ranks import ahead_of, linked_groups
+    from irtbench.comparison.ranks import ahead_of, linked_groups, name_groups
 
     if (n := len(scored)) < 2:
         return
