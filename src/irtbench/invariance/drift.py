@@ -36,19 +36,8 @@ from irtbench.invariance.groups import (
     score_test,
     welch_freedom,
 )
-from irtbench.irt.beta import (
-    JOINT_CLIP,
-    JOINT_PRECISION,
-    MARGINAL_CLIP,
-    Batch,
-    BetaFit,
-    BetaTerms,
-    Lines,
-    TabulatedTerms,
-    fit_joint,
-    fit_marginal,
-)
-from irtbench.parallel import row_blocks, run_tasks, task_seeds
+from irtbench.irt import beta
+from irtbench.parallel import run_tasks, task_seeds
 from irtbench.responses import Responses, natural_order, require_responses
 
 FEWEST_MODELS = 30  # in a group, and answering an item there
@@ -61,14 +50,6 @@ _QUANTILES = (np.arange(7) + 0.5) / 7
 _BINS = np.linspace(-LIMIT, LIMIT, 49)
 _MOST_STRATA = 20
 _MODELS_PER_STRATUM = 10
-
-GROUPINGS = ("cohort", "architecture")
-MIN_MODELS = 5
-METHODS = ("study", "linked")
-REPLICATES = ("observed", "bootstrap", "null", "lineage null")
-_CLIP = {"study": JOINT_CLIP, "linked": MARGINAL_CLIP}
-_DRAWS_WORTH_WORKERS = 20
-_BATCH_ROWS = 1200  # fits times models: enough to hide NumPy's overhead, and few enough to stay in cache
 
 
 @dataclass(frozen=True)
@@ -391,6 +372,14 @@ def residual_test(
     return np.nan_to_num(p, nan=1.0)
 
 
+# Drift of subtasks
+
+GROUPINGS = ("cohort", "architecture")
+MIN_MODELS = 5
+METHODS = ("study", "linked")
+REPLICATES = ("observed", "bootstrap", "null", "lineage null")
+
+
 @dataclass(frozen=True)
 class CellFits:
     """Slopes and difficulties, each (draws, cells, subtasks). `converged` is (draws, cells)."""
@@ -415,27 +404,25 @@ class CellFits:
 def fit_cells(
     scores: pd.DataFrame,
     models: pd.DataFrame,
-    pooled: BetaFit,
+    pooled: beta.BetaFit,
     *,
     method: str = "linked",
     replicates: str = "observed",
     n_draws: int = 100,
     by: tuple[str, ...] = GROUPINGS,
-    null_from: BetaFit | None = None,
     seed: int = 0,
 ) -> CellFits:
-    """Fit each cell of at least `MIN_MODELS` models. Smaller cells are left out of the result.
+    """Fit a Beta-2PL in each cell, such as a cohort and an architecture. Cells under 5 models are left out.
 
     Args:
         scores: accuracy, models by subtasks, without gaps.
         models: the columns in `by`, `lineage`, and optionally `weight`.
         pooled: `fit_beta_marginal` of the same models. It gives the common scale, floors and precisions.
-        method: "study" is a joint fit at precision 10 on the cell's own scale. "linked" is a marginal fit,
-            moved to the pooled scale.
+        method: "study" is Xu's joint fit at precision 10, on the cell's own scale. "linked" is a marginal
+            fit, moved to the pooled scale.
         replicates: "bootstrap" gives each lineage a random Exp(1) weight, so that no cell ever empties.
             "null" draws scores from the pooled subtasks at each model's ability.
             "lineage null" keeps the pooled fit's residuals, and flips their sign lineage by lineage.
-        null_from: another fit of the same scores to build the nulls from, such as one with chance floors.
     """
     if method not in METHODS or replicates not in REPLICATES:
         raise InputError(
@@ -449,19 +436,74 @@ def fit_cells(
     cells = {key: rows for key, rows in models.groupby(list(by), observed=True) if len(rows) >= MIN_MODELS}
     if not cells:
         raise InputError(f"No cell has the {MIN_MODELS} models that a fit needs.")
+    # A lineage's weight, or its sign, is the same in all the cells of a draw.
     rng = np.random.default_rng(seed)
     shape = (1 if replicates == "observed" else n_draws, len(lineages))
     by_lineage = rng.exponential(size=shape) if replicates == "bootstrap" else rng.choice([-1.0, 1.0], shape)
-    precision, floor = pooled.subtasks[["precision", "c"]].to_numpy().T
+
+    phi, floor = pooled.subtasks[["precision", "c"]].to_numpy().T
     if method == "study":
-        precision, floor = np.full_like(precision, JOINT_PRECISION), np.zeros_like(floor)
-    terms = TabulatedTerms(precision, floor)
-    fit = partial(_fit_cell, scores, pooled, null_from or pooled, terms, method, replicates, by_lineage)
+        phi, floor = np.full_like(phi, beta.JOINT_PRECISION), np.zeros_like(floor)
+    terms_at = beta.tabulated_terms(phi, floor)
+    fit = partial(_fit_cell, scores, pooled, terms_at, method, replicates, by_lineage)
     tasks = zip(cells.values(), task_seeds(seed, len(cells)), strict=True)
-    few = len(by_lineage) < _DRAWS_WORTH_WORKERS
-    results = list(map(fit, tasks)) if few else run_tasks(fit, tasks, label=f"{method} {replicates}")
-    a, d, converged = (np.stack(parts, axis=1) for parts in zip(*results, strict=True))
+    by_cell = run_tasks(fit, tasks, label=None if replicates == "observed" else f"{method} {replicates}")
+    a, d, converged = (np.stack(parts, axis=1) for parts in zip(*by_cell, strict=True))
     return CellFits(a, -d / a, converged, pd.MultiIndex.from_tuples(cells, names=by), scores.columns)
+
+
+def _fit_cell(
+    scores: pd.DataFrame,
+    pooled: beta.BetaFit,
+    terms_at: beta.TermsAt,
+    method: str,
+    replicates: str,
+    by_lineage: np.ndarray,
+    cell: tuple[pd.DataFrame, int],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A cell's slopes, intercepts and convergence, with a row for each row of `by_lineage`."""
+    models, seed = cell
+    rng = np.random.default_rng(seed)
+    clip = beta.JOINT_CLIP if method == "study" else beta.MARGINAL_CLIP
+    x = np.ascontiguousarray(scores.loc[models.index]).clip(clip, 1 - clip)
+    theta, weight = pooled.theta[models.index].to_numpy(), models["weight"].to_numpy()
+    slope, difficulty, phi = pooled.subtasks[["a", "b", "precision"]].to_numpy().T
+    intercept = -slope * difficulty
+    mean = expected_scores(pooled.subtasks, theta)
+
+    def replicate(factors: np.ndarray) -> beta.Scores:
+        drawn, weights = x, weight
+        if replicates == "bootstrap":
+            # Rescaled, so that the priors weigh the same in every draw.
+            weights = weight * factors * (weight.sum() / (factors @ weight))
+        elif replicates == "null":
+            drawn = rng.beta(mean * phi, (1 - mean) * phi)
+        elif replicates == "lineage null":
+            drawn = expit(logit(mean) + factors[:, None] * (logit(x) - logit(mean)))
+        return beta.Scores.of(drawn.clip(clip, 1 - clip), weights)
+
+    def fit(data: beta.Scores, a: np.ndarray, d: np.ndarray) -> beta.Curves:
+        if method == "study":
+            return beta.newton_joint(data, terms_at, a, d, tolerance=1e-3, most_steps=300)[0]
+        return beta.em_marginal(data, terms_at, a, d, tolerance=1e-3, most_steps=300)
+
+    # The fits start from the pooled curves on the cell's own scale, or a bootstrap from the cell's own fit.
+    centre = np.average(theta, weights=weight)
+    spread = max(np.sqrt(np.average((theta - centre) ** 2, weights=weight)), 0.1)
+    a, d = slope / slope.mean() if method == "study" else slope * spread, intercept + slope * centre
+    if replicates == "bootstrap":
+        a, d, _ = fit(beta.Scores.of(x, weight), a, d)
+    fits = [fit(replicate(factors), a, d) for factors in by_lineage[:, models["lineage"]]]
+    a, d, converged = map(np.array, zip(*fits, strict=True))
+    if method == "study":
+        return a, d, converged
+
+    # Mean-mean linking: the weighted mean of the logit lines becomes that of the pooled fit. The weights are
+    # those that the ability estimate gives each subtask, so the cell keeps its abilities.
+    share = slope * (weight @ terms_at(np.outer(theta, slope) + intercept).information)
+    a = a * ((slope @ share) / (a @ share))[:, None]
+    shift = (d - intercept) @ share / (slope @ share)
+    return a, d - a * shift[:, None], converged
 
 
 def expected_scores(subtasks: pd.DataFrame, theta: np.ndarray) -> np.ndarray:
@@ -475,65 +517,3 @@ def simulate_scores(subtasks: pd.DataFrame, theta: pd.Series, *, seed: int = 0) 
     phi = subtasks["precision"].to_numpy()
     values = np.random.default_rng(seed).beta(means * phi, (1 - means) * phi)
     return pd.DataFrame(values, index=theta.index, columns=subtasks.index)
-
-
-def _fit_cell(
-    scores: pd.DataFrame,
-    pooled: BetaFit,
-    truth: BetaFit,
-    terms: BetaTerms,
-    method: str,
-    replicates: str,
-    by_lineage: np.ndarray,
-    cell: tuple[pd.DataFrame, int],
-) -> Lines:
-    """The fits of a cell's models, one for each row of `by_lineage`: the lineages' weights, or signs."""
-    models, seed = cell
-    rng = np.random.default_rng(seed)
-    theta, weight = pooled.theta[models.index].to_numpy(), models["weight"].to_numpy()
-    null = truth.subtasks.loc[scores.columns]
-    mean, phi = expected_scores(null, truth.theta[models.index].to_numpy()), null["precision"].to_numpy()
-
-    def logits(x: np.ndarray) -> np.ndarray:
-        return logit(x.clip(_CLIP[method], 1 - _CLIP[method]))
-
-    def fit(batch: Batch, a: np.ndarray, d: np.ndarray) -> Lines:
-        return fit_joint(batch, terms, a, d)[0] if method == "study" else fit_marginal(batch, terms, a, d)
-
-    # The fits start from the pooled lines, on the cell's own scale.
-    slope = pooled.subtasks["a"].to_numpy()
-    intercept = -slope * pooled.subtasks["b"].to_numpy()
-    centre = np.average(theta, weights=weight)
-    spread = max(np.sqrt(np.average((theta - centre) ** 2, weights=weight)), 0.1)
-    a, d = slope / slope.mean() if method == "study" else slope * spread, intercept + slope * centre
-    observed = logits(np.ascontiguousarray(scores.loc[models.index]))[None]
-    if replicates == "bootstrap":
-        (a,), (d,), _ = fit(Batch(observed, weight[None]), a, d)
-
-    batches = []
-    for draws in row_blocks(len(by_lineage), len(models), cells=_BATCH_ROWS):
-        factors = by_lineage[draws, models["lineage"].to_numpy()]
-        y, weights = observed, np.broadcast_to(weight, factors.shape)
-        if replicates == "bootstrap":
-            # Rescaled, so that the priors weigh the same in every draw.
-            weights = weights * factors * (weight.sum() / (factors @ weight))[:, None]
-        elif replicates == "null":
-            y = logits(rng.beta(mean * phi, (1 - mean) * phi, (len(factors), *mean.shape)))
-        elif replicates == "lineage null":
-            y = logits(expit(logit(mean) + factors[..., None] * (observed - logit(mean))))
-        batches.append(fit(Batch(y, weights), a, d))
-    lines = Lines(*map(np.concatenate, zip(*batches, strict=True)))
-    if method == "study":
-        return lines
-    (information,) = terms.at(theta[:, None] * slope + intercept, "information")
-    return _link(lines, slope, intercept, slope * (weight @ information))
-
-
-def _link(lines: Lines, slope: np.ndarray, intercept: np.ndarray, weights: np.ndarray) -> Lines:
-    """Mean-mean linking: the weighted mean of the logit lines becomes that of the pooled fit.
-
-    The weights are those that the ability estimate gives each subtask, so the cell keeps its abilities.
-    """
-    a = lines.a * ((slope @ weights) / (lines.a @ weights))[:, None]
-    centre = ((lines.d - intercept) @ weights / (slope @ weights))[:, None]
-    return Lines(a, lines.d - a * centre, lines.converged)
