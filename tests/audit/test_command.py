@@ -53,7 +53,7 @@ def test_logs_can_be_audited_twice_with_the_report_among_them(irtbench, root):
         ("quiz.csv --tables bank", "holds a bank"),
         ("quiz.csv --reference a", "needs --groups"),
         ("quiz.csv --groups groups.csv --reference c", "no group 'c'"),
-        ("quiz.csv --groups other.csv", "Use the ids of the responses"),
+        ("quiz.csv --groups other.csv", "use the same ids"),
         ("quiz.csv --domains some.csv", "every item a domain"),
         ("quiz.csv --options 4", "needs --withheld"),
         ("quiz.csv --withheld quiz.csv", "--options N"),

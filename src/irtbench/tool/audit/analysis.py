@@ -1,8 +1,7 @@
-"""Every check of an audit, run on one response matrix. `findings.py` says what the results mean."""
+"""What every topic of an audit draws on: the items' screening, a scale, and the leaderboard."""
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from scipy.stats import norm
 
 from irtbench.ability.accuracy import own_score
 from irtbench.ability.person_fit import person_fit
-from irtbench.ability.scorecard import rank_ranges
+from irtbench.ability.scorecard import with_intervals
 from irtbench.ability.scoring import estimate_abilities
 from irtbench.bank.bank import Bank
 from irtbench.calibration.calibrate import calibrate
@@ -20,212 +19,149 @@ from irtbench.comparison.noise import noise_split
 from irtbench.comparison.pairs import short_tests
 from irtbench.comparison.ranks import standings
 from irtbench.errors import InputError, IrtbenchWarning, counted, name_some, warn
-from irtbench.invariance.groups import labels_for, require_group
-from irtbench.invariance.mantel_haenszel import Dif, mantel_haenszel
-from irtbench.irt.dependence import LocalDependence, local_dependence, residuals
-from irtbench.irt.simulate import simulate_responses
+from irtbench.invariance.groups import group_labels, require_group
+from irtbench.irt.dependence import residuals
 from irtbench.irt.suspects import accuracy_without, model_strength, reading_list
-from irtbench.resampling import Z
 from irtbench.responses import Responses, require_responses, row_counts
 from irtbench.screening.blind import blind_items
-from irtbench.screening.copies import Copies, find_copies
+from irtbench.screening.copies import find_copies
 from irtbench.screening.erratic_models import judge_fit
-from irtbench.screening.saturation import Saturation, oriented, saturation
+from irtbench.screening.saturation import oriented, saturation
 from irtbench.screening.smart import Encoder, similar_items
 
+# An item's `status`.
 SPARSE = "too few answers"
 ALL_RIGHT = "always right"
 ALL_WRONG = "always wrong"
 FLAT = "flat"
 BACKWARDS = "backwards"
 LEANS = "leans backwards"
-DEAD = (ALL_RIGHT, ALL_WRONG, FLAT)
-PRECISE = 0.1**0.5  # the standard error at which reliability is 0.9
-MOST_SUSPECTS = 50  # and at most a tenth of the items
-FEWEST_FOR_SUSPECTS = 5
-FEWEST_IN_GROUP = 5
-FEWEST_FOR_DEPENDENCE = 100
-_MOST_DEPENDENCE_ITEMS = 1200
-_MOST_COMPARISONS = 6
-_FIRST_OF_MODELS = [
-    *("rank", "rank_low", "rank_high", "theta", "se", "low", "high", "range"),
-    *("accuracy", "accuracy_rank", "answered", "lz", "fit"),
-]
-_READING_LIST = ["suspicion", "place", "reason", "top_accuracy", "agreement", "likely_key"]
+
+FEWEST_FOR_SUSPECTS = 5  # models
+_MOST_SUSPECTS = 50  # and at most a tenth of the items
 _LOW_BISERIAL = 0.25
 _LEAST_AGREEMENT = 0.8
-_MOST_ITERATIONS = 200
-_TOLERANCE = 0.05  # in standard errors: the curves are read here, and never stored
+_RANKS = ["rank", "rank_low", "rank_high"]
+_FIRST_OF_MODELS = [
+    *(*_RANKS, "theta", "se", "low", "high", "range"),
+    *("accuracy", "accuracy_rank", "answered", "lz", "fit", "twin", "group"),
+]
+_READING_LIST = ["suspicion", "place", "reason", "top_accuracy", "agreement", "likely_key"]
 
 
-@dataclass(frozen=True)
-class Dependence:
-    """Q3 among `n_items` items, as `observed`, and the `expected` share above the threshold without ties."""
-
-    observed: LocalDependence
-    expected: float
-    n_items: int
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Two sets of models, their `sizes`, the `one_sided` items, and `delta, se, q, category, favours`."""
-
-    reference: str
-    focal: str
-    sizes: tuple[int, int]
-    items: pd.DataFrame
-    one_sided: pd.Index
-
-    @property
-    def flagged(self) -> pd.DataFrame:
-        """Items in ETS categories B and C, the largest effect first."""
-        flagged = self.items[self.items["category"].isin(["B", "C"])]
-        return flagged.sort_values("delta", key=abs, ascending=False, kind="stable")
-
-
-@dataclass(frozen=True)
 class Audit:
-    """What `run_audit` measured. A check that the data could not support, or was not asked for, is None.
+    """The measurements of one benchmark. `irtbench.audit` describes the arguments.
 
     Attributes:
-        responses: as given. The tables of models have its scores; those of items take 1 as the good outcome.
-        bank, rejected: the curves fitted to these very models, and why any richer ones were not used.
-        models: the table `models.csv`, by linked group and then by ability.
-        standings: the `rank`, `low`, `high` and `could_be_first` that the findings use.
+        responses, oriented: as given, and with 1 as the good outcome. Items are described by the latter.
+        on_scale: the part of `oriented` to which the `bank` was fitted.
+        abilities, rejected: the models' places on that scale, and why any richer curves were not used.
+        models, items: the tables `models.csv`, by linked group and then by ability, and `items.csv`, by id.
+        standings: the `rank`, `rank_low`, `rank_high` and `could_be_first` that the findings use.
         paired: whether those rest on paired accuracy. They rest on ability if models share few items.
-        items: the table `items.csv`, by id.
+        told_apart: the share of pairs of models, within each linked group, that are shown to differ.
         suspects: the first items of the reading list that are more than merely hard.
         similar: the pairs of items with the same text, or with an encoder, with alike text.
-        comparisons, skipped: those made between groups, and why others were not.
-        blind: the table of `blind_items`.
-        noise: the table of `noise_split`, if any answer was repeated.
-        with_lineages: whether the tests of items allow for related models.
+        blind, noise: the tables of `blind_items` and `noise_split`. None with no withheld run, or no repeats.
     """
 
-    responses: Responses
-    bank: Bank
-    rejected: list[str]
-    models: pd.DataFrame
-    standings: pd.DataFrame
-    paired: bool
-    items: pd.DataFrame
-    suspects: pd.Index
-    model_copies: Copies
-    item_copies: Copies
-    similar: pd.DataFrame
-    dependence: Dependence | None
-    comparisons: list[Comparison]
-    skipped: list[str]
-    saturation: Saturation
-    blind: pd.DataFrame | None
-    noise: pd.DataFrame | None
-    with_lineages: bool
+    def __init__(
+        self,
+        responses: Responses,
+        groups: pd.Series | None,
+        reference: str | None,
+        lineages: pd.Series | None,
+        withheld: Responses | None,
+        n_options: int | None,
+        encoder: Encoder | None,
+        announce: Callable[[str], None],
+    ) -> None:
+        self.responses, self.oriented = responses, oriented(responses)
+        self.groups = None if groups is None else group_labels(responses, groups)
+        self.reference = None if reference is None else str(reference)
+        if self.groups is not None and self.reference is not None:
+            require_group(self.reference, self.groups)
+        self.lineages = None if lineages is None else pd.Series(lineages)
+        withheld = None if withheld is None else _shared_part(withheld, responses)
+        self.blind = None if withheld is None else blind_items(oriented(withheld), n_options=n_options)
 
-    @property
-    def ranked(self) -> pd.DataFrame:
-        """The models that have an ability."""
-        return self.models.dropna(subset="theta")
+        announce("Screening the items")
+        self.similar = similar_items(responses, encoder)
+        items = _screen_items(self.oriented, self.lineages)
+        self.suspects = _top_suspects(items)
+        self.on_scale = _part_for_scale(self.oriented, items)
 
-    @property
-    def solved_blind(self) -> pd.Index:
-        """The items that the withheld run solves above chance, the surest first."""
-        return self.items.query("blind").sort_values("withheld_p", kind="stable").index
+        announce("Ranking the models")
+        by_accuracy = standings(responses)
+        linked = by_accuracy["group"]
+        self.bank, self.abilities, self.rejected = _fit_scale(self.on_scale, linked)
+        self.saturation = saturation(responses.select(models=linked.index[linked.isin(linked.mode()[:1])]))
 
-    @property
-    def n_linked_groups(self) -> int:
-        return self.models["linked_group"].nunique()
+        announce("Looking for copies")
+        unexplained = residuals(self.on_scale, self.bank, self.abilities)
+        self.model_copies, self.item_copies = find_copies(self.on_scale, unexplained)
 
-    @property
-    def told_apart(self) -> float:
-        """The share of pairs of models, within each linked group, that are shown to differ."""
-        sizes = self.models["linked_group"].value_counts()
-        return float((self.standings["low"] - 1).sum() / max((sizes * (sizes - 1) / 2).sum(), 1))
+        self.models = self._leaderboard(by_accuracy)
+        self.ranked = self.models.dropna(subset="theta")
+        self.paired = _share_most_items(responses, linked)
+        self.standings = _standings(self.models, paired=self.paired)
+        self.models["could_be_first"] = self.standings["could_be_first"]
+        sizes = linked.value_counts()
+        self.n_linked_groups = len(sizes)
+        self.told_apart = (self.standings["rank_low"] - 1).sum() / max((sizes * (sizes - 1) / 2).sum(), 1)
 
+        curves = self.bank.items[["a", "b", "c"]]
+        self.items = items.drop(columns=_READING_LIST).join(curves)
+        self.items = self.items.assign(twin=self.item_copies.table["twin"], **items[_READING_LIST])
+        self.noise = None if responses.trials is None else noise_split(responses)
+        if self.noise is not None:
+            self.models = self.models.join(self.noise[["se_items", "se_reruns"]].add_prefix("accuracy_"))
+        if withheld is not None and self.blind is not None:
+            self.items = self.items.join(self.blind[["accuracy", "chance", "p", "q"]].add_prefix("withheld_"))
+            self.items["blind"] = is_blind = self.blind["blind"].reindex(items.index, fill_value=False)
+            self.models["withheld_accuracy"] = withheld.accuracy()
+            self.models["accuracy_without_blind"] = accuracy_without(responses, items.index[is_blind])
+        if responses.questions is not None:
+            self.items = self.items.join(responses.questions[["key", "text"]])
 
-def run_audit(
-    responses: Responses,
-    groups: pd.Series | None,
-    reference: str | None,
-    lineages: pd.Series | None,
-    withheld: Responses | None,
-    n_options: int | None,
-    encoder: Encoder | None,
-    announce: Callable[[str], None],
-) -> Audit:
-    """Run every check. `irtbench.audit` describes the arguments."""
-    good = oriented(responses)
-    withheld = None if withheld is None else _audited_part(withheld, responses)
-    blind = None if withheld is None else blind_items(oriented(withheld), n_options=n_options)
-    announce("Screening the items")
-    similar = similar_items(responses, encoder)
-    items = _screen_items(good, lineages)
-    suspects = _top_suspects(items)
-    working = _working_part(good, items)
-    labels = None if groups is None else labels_for(groups, responses.models).astype(str)
-    if labels is not None:
-        announce("Comparing the groups")
-    comparisons, skipped = ([], []) if labels is None else _compare_groups(good, labels, reference, lineages)
-
-    announce("Ranking the models")
-    by_accuracy = standings(responses)
-    linked = by_accuracy["group"]
-    paired = _share_most_items(responses, linked)
-    bank, abilities, rejected = _scale(working, linked)
-    models = _leaderboard(responses, abilities.assign(fit=judge_fit(good, abilities)), by_accuracy, suspects)
-    chosen = _chosen_standings(models, paired=paired)
-    models["could_be_first"] = chosen["could_be_first"]
-
-    announce("Looking for copies")
-    model_copies, item_copies = find_copies(working, residuals(working, bank, abilities))
-    models.insert(models.columns.get_loc("fit") + 1, "twin", model_copies.table["twin"])
-    curves = items.join(bank.items[["a", "b", "c"]]).assign(twin=item_copies.table["twin"])
-    items = curves.drop(columns=_READING_LIST).join(items[_READING_LIST])
-    if labels is not None:
-        models.insert(models.columns.get_loc("twin") + 1, "group", labels)
-    noise = None if responses.trials is None else noise_split(responses)
-    if noise is not None:
-        models = models.join(noise[["se_items", "se_reruns"]].add_prefix("accuracy_"))
-    if withheld is not None and blind is not None:
-        items = items.join(blind[["accuracy", "chance", "p", "q"]].add_prefix("withheld_"))
-        items["blind"] = blind["blind"].reindex(items.index, fill_value=False)
-        models["withheld_accuracy"] = withheld.accuracy()
-        models["accuracy_without_blind"] = accuracy_without(responses, items.index[items["blind"]])
-    return Audit(
-        responses=responses,
-        bank=bank,
-        rejected=rejected,
-        models=models,
-        standings=chosen,
-        paired=paired,
-        items=items if responses.questions is None else items.join(responses.questions[["key", "text"]]),
-        suspects=suspects,
-        model_copies=model_copies,
-        item_copies=item_copies,
-        similar=similar,
-        dependence=_dependence(working, bank, abilities),
-        comparisons=comparisons,
-        skipped=skipped,
-        saturation=saturation(good.select(models=linked.index[linked.eq(linked.mode()[0]).fillna(False)])),
-        blind=blind,
-        noise=noise,
-        with_lineages=lineages is not None,
-    )
+    def _leaderboard(self, by_accuracy: pd.DataFrame) -> pd.DataFrame:
+        responses = self.responses
+        table = self.abilities.assign(fit=judge_fit(self.oriented, self.abilities))
+        table = table.drop(columns=["n_items", "group"]).reindex(responses.models)
+        without = accuracy_without(responses, self.suspects)
+        by_group = without.round(9).groupby(by_accuracy["group"])
+        rank_without = by_group.rank(method="min", ascending=not responses.higher_is_better)
+        table = table.fillna({"range": "", "fit": ""}).assign(
+            **own_score(responses)[["accuracy", "accuracy_low", "accuracy_high"]],
+            answered=row_counts(responses.values >= 0),
+            failed=0 if responses.failed is None else responses.failed.sum(axis=1),
+            twin=self.model_copies.table["twin"],
+            linked_group=by_accuracy["group"],
+            **by_accuracy[_RANKS].add_prefix("accuracy_"),
+            accuracy_without_suspects=without,
+            rank_without_suspects=rank_without.astype("Int64"),
+        )
+        table.loc[short_tests(responses), ["accuracy_low", "accuracy_high"]] = np.nan
+        if self.groups is not None:
+            table["group"] = self.groups
+        table = table.sort_values(["linked_group", "rank"], kind="stable")
+        return table.filter(_FIRST_OF_MODELS).assign(**table)
 
 
 def _screen_items(responses: Responses, lineages: pd.Series | None) -> pd.DataFrame:
+    """The reading list, by id, with the first `status` whose rule an item meets."""
     items = reading_list(responses, groups=lineages).loc[responses.items]
     upper = items["correlation"] + ndtri(0.95) * items["se"]
+    low = FILTERS["min_point_biserial"]
     rules = {
         SPARSE: items["n"] < 2,
         ALL_RIGHT: items["accuracy"] == 1,
         ALL_WRONG: items["accuracy"] == 0,
         BACKWARDS: items["suspect"],
-        FLAT: upper < FILTERS["min_point_biserial"],
+        # With a large error, only a negative correlation is surely low, and that is a lead on the key.
+        FLAT: (upper < low) & (items["se"] < low),
         LEANS: (items["correlation"] < 0) & (items["strong"] < items["weak"]),
     }
-    # With few models, a low bound means a negative correlation, and is better read as a lead on the key.
-    rules[FLAT] &= items["se"] < FILTERS["min_point_biserial"]
     status = np.select(list(rules.values()), list(rules), default="")
     items = items.drop(columns="suspect").assign(status=status)
     if responses.domains is not None and responses.domains.nunique() > 1:
@@ -233,7 +169,7 @@ def _screen_items(responses: Responses, lineages: pd.Series | None) -> pd.DataFr
     return items
 
 
-def _working_part(responses: Responses, items: pd.DataFrame) -> Responses:
+def _part_for_scale(responses: Responses, items: pd.DataFrame) -> Responses:
     """The items that can carry a scale, and the models that answered any of them."""
     kept = items.index[~items["status"].isin([SPARSE, ALL_RIGHT, ALL_WRONG, BACKWARDS])]
     if len(kept) < 2:
@@ -241,8 +177,8 @@ def _working_part(responses: Responses, items: pd.DataFrame) -> Responses:
             f"The models' answers differ usefully on {len(kept)} of the {len(items):,} items, so there is "
             "nothing to rank them by. Check --metric and --layout, or add models."
         )
-    working = responses.select(items=kept)
-    return working.select(models=working.models[working.accuracy().notna()])
+    part = responses.select(items=kept)
+    return part.select(models=part.models[part.accuracy().notna()])
 
 
 def _top_suspects(items: pd.DataFrame) -> pd.Index:
@@ -256,10 +192,10 @@ def _top_suspects(items: pd.DataFrame) -> pd.Index:
     biserial = items["correlation"] * np.sqrt(solved * (1 - solved)) / norm.pdf(ndtri(solved))
     odd = items["likely_key"].notna() | (biserial < np.fmax(_LOW_BISERIAL, biserial.median() / 2))
     suspect = items[odd & (items["top_accuracy"] < 0.5) & (items["n"] >= FEWEST_FOR_SUSPECTS)]
-    return suspect["place"].nsmallest(min(MOST_SUSPECTS, -(-len(items) // 10))).index
+    return suspect["place"].nsmallest(min(_MOST_SUSPECTS, -(-len(items) // 10))).index
 
 
-def _scale(responses: Responses, linked: pd.Series) -> tuple[Bank, pd.DataFrame, list[str]]:
+def _fit_scale(responses: Responses, linked: pd.Series) -> tuple[Bank, pd.DataFrame, list[str]]:
     """The richest curves that the models support, their abilities, and why richer ones were rejected.
 
     Free slopes find a scale even among equal models, by following noise or a preference for one answer.
@@ -272,9 +208,8 @@ def _scale(responses: Responses, linked: pd.Series) -> tuple[Bank, pd.DataFrame,
         # The report itself says what the sample cannot support, and what did not converge.
         with warnings.catch_warnings(action="ignore", category=IrtbenchWarning):
             # With few models, ATLAS's filters would keep the items that agree with the ranking by chance.
-            bank = calibrate(
-                responses, model, filter_items=False, tolerance=_TOLERANCE, max_iterations=_MOST_ITERATIONS
-            )
+            # The tolerance, in standard errors, is loose because these curves are never stored.
+            bank = calibrate(responses, model, filter_items=False, tolerance=0.05, max_iterations=200)
         table = estimate_abilities(responses, bank)
         if model == "1pl":
             break
@@ -284,40 +219,17 @@ def _scale(responses: Responses, linked: pd.Series) -> tuple[Bank, pd.DataFrame,
             rejected.append(f"The {model.upper()} followed something other than the number of right answers.")
         else:
             break
-    fits = person_fit(responses, bank, table)
+    lz = person_fit(responses, bank, table)["lz"]
     # Each model helped to place the items, which costs a degree of freedom. For two models this is McNemar.
     # The errors of the scale are left out: all models share them, so they cannot change a rank.
     se = table["se"] * np.sqrt(len(table) / (len(table) - 1))
-    table = table.assign(se=se, low=table["theta"] - Z * se, high=table["theta"] + Z * se)
-    return bank, table.join([rank_ranges(table.assign(group=linked)), fits]), rejected
+    return bank, with_intervals(table.assign(se=se, lz=lz, group=linked)), rejected
 
 
 def rank_correlation(one: pd.Series, other: pd.Series) -> float:
     """Spearman's, over the models that have both. NaN if either has one value only."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         return one.corr(other, method="spearman")
-
-
-def _leaderboard(
-    responses: Responses, abilities: pd.DataFrame, standings: pd.DataFrame, suspects: pd.Index
-) -> pd.DataFrame:
-    table = abilities.drop(columns="n_items").reindex(responses.models).fillna({"range": "", "fit": ""})
-    without = accuracy_without(responses, suspects)
-    by_group = without.round(9).groupby(standings["group"])
-    rank_without = by_group.rank(method="min", ascending=not responses.higher_is_better)
-    table = table.join(own_score(responses)[["accuracy", "accuracy_low", "accuracy_high"]]).assign(
-        answered=row_counts(responses.values >= 0),
-        failed=0 if responses.failed is None else responses.failed.sum(axis=1),
-        linked_group=standings["group"],
-        accuracy_rank=standings["rank"],
-        accuracy_rank_low=standings["rank_low"],
-        accuracy_rank_high=standings["rank_high"],
-        accuracy_without_suspects=without,
-        rank_without_suspects=rank_without.astype("Int64"),
-    )
-    table.loc[short_tests(responses), ["accuracy_low", "accuracy_high"]] = np.nan
-    table = table[_FIRST_OF_MODELS].join(table.drop(columns=_FIRST_OF_MODELS))
-    return table.sort_values(["linked_group", "rank"], kind="stable")
 
 
 def _share_most_items(responses: Responses, linked: pd.Series) -> bool:
@@ -328,78 +240,20 @@ def _share_most_items(responses: Responses, linked: pd.Series) -> bool:
     return bool(np.median(shares) > 0.5)
 
 
-def _chosen_standings(models: pd.DataFrame, *, paired: bool) -> pd.DataFrame:
-    """`rank`, `low`, `high` and `could_be_first`, best first within each linked group."""
+def _standings(models: pd.DataFrame, *, paired: bool) -> pd.DataFrame:
+    """`rank`, `rank_low`, `rank_high` and `could_be_first`, best first within each linked group."""
     prefix = "accuracy_" if paired else ""
-    table = models[[f"{prefix}rank", f"{prefix}rank_low", f"{prefix}rank_high"]]
-    table = table.set_axis(["rank", "low", "high"], axis=1)
-    could_lead = table["low"] == 1
+    table = models[["linked_group"]].assign(**{name: models[prefix + name] for name in _RANKS})
+    could_lead = table["rank_low"] == 1
     if not paired:
         # The error of a model below the range is wide, but only downwards.
         could_lead &= (table["rank"] == 1) | (models["range"] != "below")
-    table = table.assign(could_be_first=could_lead.fillna(False).astype(bool), group=models["linked_group"])
-    return table.sort_values(["group", "rank"], kind="stable").drop(columns="group")
+    table["could_be_first"] = could_lead.fillna(False).astype(bool)
+    return table.sort_values(["linked_group", "rank"], kind="stable")
 
 
-def _dependence(responses: Responses, bank: Bank, abilities: pd.DataFrame) -> Dependence | None:
-    """Q3 on a sample of the items, beside Q3 on answers drawn from their curves with the same gaps."""
-    if len(responses.models) < FEWEST_FOR_DEPENDENCE:
-        return None
-    items = responses.items
-    sample = np.random.default_rng(0).permutation(items)[:_MOST_DEPENDENCE_ITEMS]
-    responses = responses.select(items=sample)
-    bank = bank.select(sample)
-    drawn = simulate_responses(bank, abilities["theta"])
-    independent = Responses(drawn.values + 0 * responses.values, drawn.models, drawn.items)
-    # Both need abilities from the sampled items alone, or their residuals would not be comparable.
-    observed = local_dependence(responses, bank, abilities if len(sample) == len(items) else None)
-    expected = local_dependence(independent, bank, most_pairs=0)
-    return Dependence(observed, expected.share, len(sample)) if observed.n_pairs else None
-
-
-def _compare_groups(
-    responses: Responses, labels: pd.Series, reference: str | None, lineages: pd.Series | None
-) -> tuple[list[Comparison], list[str]]:
-    """Each of the largest groups against the reference, by default the largest, and what was left out."""
-    sizes = labels.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    if len(sizes) < 2:
-        raise InputError(
-            f"The groups must divide the models into at least two, but give {len(sizes)}. "
-            f"Use the ids of the responses, which look like {name_some(responses.models, 2)}."
-        )
-    reference = sizes.index[0] if reference is None else str(reference)
-    require_group(reference, labels)
-    others = sizes.drop(reference)
-    testable = others.index[others.clip(upper=sizes[reference]) >= FEWEST_IN_GROUP]
-    comparisons = []
-    skipped = []
-    if len(small := others.index.drop(testable)):
-        skipped.append(f"Not compared, as each side needs {FEWEST_IN_GROUP} models: {name_some(small)}.")
-    if len(rest := testable[_MOST_COMPARISONS:]):
-        skipped.append(f"Only the largest groups are compared. Use irtbench dif for {name_some(rest)}.")
-    if unlabelled := len(responses.models) - len(labels):
-        skipped.append(f"Models without a group were left out: {unlabelled:,}.")
-    for focal in testable[:_MOST_COMPARISONS]:
-        try:
-            dif = mantel_haenszel(responses, labels, reference=reference, focal=focal, lineages=lineages)
-        except InputError as error:
-            skipped.append(f"{focal!r} was not compared. {error}")
-        else:
-            comparisons.append(_comparison(dif, labels))
-    return comparisons, skipped
-
-
-def _comparison(dif: Dif, labels: pd.Series) -> Comparison:
-    prefix = "robust_" if "robust_se" in dif.items else ""
-    reference, focal = str(dif.reference), str(dif.focal)
-    for_focal = (dif.items["delta"] > 0) | (dif.items["favours"] == focal)
-    tests = {column: dif.items[prefix + column] for column in ("se", "q", "category")}
-    items = dif.items[["delta"]].assign(**tests, favours=np.where(for_focal, focal, reference))
-    sizes = labels.loc[dif.strata.index].value_counts()
-    return Comparison(reference, focal, (sizes[reference], sizes[focal]), items, dif.one_sided)
-
-
-def _audited_part(withheld: Responses, responses: Responses) -> Responses:
+def _shared_part(withheld: Responses, responses: Responses) -> Responses:
+    """The withheld run, on the models and items that the full run has too."""
     require_responses(withheld)
     for name in ("items", "models"):
         full, own = getattr(responses, name), getattr(withheld, name)

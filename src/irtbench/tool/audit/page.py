@@ -3,13 +3,17 @@
 import base64
 import hashlib
 import io
+import math
+from collections.abc import Callable
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -17,10 +21,8 @@ from irtbench import plots
 from irtbench.plots import BLACK, GREY, ORANGE, RED, SKY, TEXT_WIDTH, house_style
 from irtbench.screening.copies import MOST_DISAGREEMENT
 from irtbench.screening.erratic_models import FEWEST_MODELS
-from irtbench.screening.saturation import oriented
-from irtbench.tool.audit.analysis import BACKWARDS, FLAT, PRECISE, Audit
-from irtbench.tool.audit.findings import findings, percent
-from irtbench.tool.audit.tables import tables, visible
+from irtbench.tool.audit.analysis import BACKWARDS, FLAT, Audit
+from irtbench.tool.audit.findings import MOST_DEPENDENCE_ITEMS, PRECISE, Table, percent
 
 _MOST_VECTOR_POINTS = 1500
 _SUSPECTS_DRAWN = 2
@@ -28,29 +30,75 @@ _SUSPECTS_DRAWN = 2
 _SETTINGS: dict[Any, Any] = {"svg.hashsalt": "irtbench", "svg.fonttype": "none"}
 _SETTINGS["axes.titley"] = 1  # or else every panel is laid out once more, to place its title
 
+# The heading and format of each column of numbers. Other columns are text, and most are headed by their name.
+_NUMBERS = {
+    "rank": ("Rank", ",.0f"),
+    "theta": ("Ability", "z.2f"),
+    "accuracy": ("Accuracy", ".1%"),
+    "accuracy_rank": ("Rank by accuracy", ",.0f"),
+    "ability_rank": ("Rank by ability", ",.0f"),
+    "accuracy_without_suspects": ("Accuracy without them", ".1%"),
+    "rank_without_suspects": ("Rank without them", ",.0f"),
+    "accuracy_without_blind": ("Accuracy without those items", ".1%"),
+    "withheld_accuracy": ("Accuracy when withheld", ".1%"),
+    "withheld_chance": ("Chance", ".1%"),
+    "withheld_p": ("p", ".2g"),
+    "withheld_q": ("Adjusted p", ".2g"),
+    "top_models": ("Top models’ accuracy", ".0%"),
+    "trials": ("Trials per item", ",.1f"),
+    "se_items": ("Error from items", ".1%"),
+    "se_reruns": ("Error from reruns", ".1%"),
+    "rerun_share": ("Reruns’ share of the variance", ".0%"),
+    "place": ("Place to read", ",.0f"),
+    "suspicion": ("Suspicion", "z.1f"),
+    "distance": ("Cosine distance", ".3f"),
+    "answered": ("Answered", ",.0f"),
+    "failed": ("Failed trials", ",.0f"),
+    "lz": ("Person fit", "z.1f"),
+    "weak": ("Weakest third", ".0%"),
+    "strong": ("Strongest third", ".0%"),
+    "correlation": ("Correlation", "z.2f"),
+    "se": ("Standard error", ".2f"),
+    "a": ("Slope", "z.2f"),
+    "b": ("Difficulty", "z.2f"),
+    "common": ("Answers compared", ",.0f"),
+    "differ": ("Differ", ",.0f"),
+    "expected": ("Expected to differ", ",.0f"),
+    "q3": ("Residual correlation", ".2f"),
+    "delta": ("Delta", "z.2f"),
+    "items": ("Items", ",.0f"),
+    "dead": ("Dead", ",.0f"),
+    "backwards": ("Backwards", ",.0f"),
+}
+_HEADINGS = {"other": "Other item", "fit": "Verdict", "status": "Verdict", "interval": "95% interval"}
+_PROSE = ("reason", "question")
 
-def render(audit: Audit, *, title: str, notes: list[str]) -> str:
+
+def render(
+    audit: Audit, findings: pd.DataFrame, tables: dict[str, list[Table]], title: str, notes: list[str]
+) -> str:
     """The page. `notes` say how the data was read, and what to beware of."""
     environment = Environment(
         loader=PackageLoader("irtbench.tool.audit"),
         autoescape=True,
-        finalize=visible,
+        finalize=_visible,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(percent=percent, base64=_base64, commas="{:,}".format)
+    environment.filters.update(percent=percent, base64=_base64, lay_out=_lay_out, commas="{:,}".format)
     assets = files("irtbench.tool.audit") / "templates"
     script, sheet = (Markup((assets / name).read_text("utf-8")) for name in ("audit.js", "audit.css"))
     return environment.get_template("audit.html").render(
         audit=audit,
         title=title,
         notes=notes,
-        findings=findings(audit),
-        tables=tables(audit),
+        findings=list(findings.itertuples()),
+        tables=tables,
         charts=_charts(audit),
         precise=PRECISE,
         most_disagreement=MOST_DISAGREEMENT,
+        most_dependence_items=MOST_DEPENDENCE_ITEMS,
         version=version("irtbench"),
         style=sheet,
         script=script,
@@ -62,14 +110,62 @@ def _base64(content: bytes) -> str:
     return base64.b64encode(content).decode()
 
 
+def _visible(value: Any) -> Any:
+    """Spell out control and direction characters, with which one id could pass for another."""
+    if not isinstance(value, str) or isinstance(value, Markup) or value.isprintable():
+        return value
+    return "".join(one if one.isprintable() else one.encode("unicode_escape").decode() for one in value)
+
+
+def _lay_out(table: Table) -> tuple[list[tuple[str, bool]], list[Markup]]:
+    """Each column's heading and whether it holds numbers, and each row's HTML.
+
+    Cells are left unclosed, to halve the page's size. A number carries its value, by which the script sorts.
+    """
+    shown = table.rows.reset_index().filter(table.columns.split()).dropna(axis=1, how="all")
+    headings, columns = [], []
+    for name, values in shown.items():
+        heading, style = _NUMBERS.get(name, (_HEADINGS.get(name, name.replace("_", " ").capitalize()), None))
+        if name in _RANGES:
+            cells = [_RANGES[name](*ends) for ends in values]
+        elif style:
+            cells = [_number(format(value, style), value) for value in values.astype(float)]
+        else:
+            tag = '<td class="prose">' if name in _PROSE else "<td>"
+            tag = '<th scope="row">' if name == table.rows.index.name else tag
+            cells = [f"{tag}{escape(_visible(text))}" for text in values.astype("string").fillna("")]
+        headings.append((heading, name in _RANGES or name in _NUMBERS))
+        columns.append(cells)
+    return headings, [Markup("".join(row)) for row in zip(*columns, strict=True)]
+
+
+def _number(shown: str, value: float) -> str:
+    return "<td>" if math.isnan(value) else f'<td data-v="{value:.6g}">{shown}'
+
+
+def _rank_range(low: float, high: float) -> str:
+    """It sorts by its middle."""
+    return _number(f"{low:,.0f}" if low == high else f"{low:,.0f}–{high:,.0f}", (low + high) / 2)
+
+
+def _interval(*shares: float) -> str:
+    """In percent, with a bar. It sorts by its width."""
+    low, at, high = np.round(100 * np.array(shares), 2)
+    bar = f'<span class="bar" style="--low:{low};--at:{at};--high:{high}"></span>'
+    return _number(f"{low:.1f}–{high:.1f}%{bar}", high - low)
+
+
+_RANGES: dict[str, Callable[..., str]] = {"rank_range": _rank_range, "interval": _interval}
+
+
 def _charts(audit: Audit) -> dict[str, bytes]:
+    if len(audit.ranked) < FEWEST_MODELS:
+        return {}
     with house_style(), mpl.rc_context(_SETTINGS):
-        figures = {}
-        if len(audit.ranked) >= FEWEST_MODELS:
-            figures["precision"] = plots.information(audit.bank, audit.ranked, axes=_figure(height=2.2)[1])
-            figures["keys"] = _item_map(audit)
-            if len(audit.suspects):
-                figures["curves"] = _curves(audit)
+        precision = plots.information(audit.bank, audit.ranked, axes=_figure(height=2.2)[1])
+        figures = {"precision": precision, "keys": _item_map(audit)}
+        if len(audit.suspects):
+            figures["curves"] = _curves(audit)
         return {name: _svg(figure) for name, figure in figures.items()}
 
 
@@ -85,7 +181,7 @@ def _curves(audit: Audit) -> Figure:
     typical = on_scale.index[len(on_scale) // 2]
     items = [*audit.suspects[:_SUSPECTS_DRAWN], typical]
     figure, panels = _figure(len(items), height=1.9)
-    plots.item_curves(oriented(audit.responses), audit.bank, items, abilities=audit.ranked, axes=panels)
+    plots.item_curves(audit.oriented, audit.bank, items, abilities=audit.ranked, axes=panels)
     for panel, place in zip(panels, audit.items.loc[items, "place"], strict=True):
         panel.set_title(f"Place {place:,} in the list" if panel is not panels[-1] else "A typical item")
     return figure

@@ -12,8 +12,8 @@ from irtbench.files import write_text
 from irtbench.parallel import one_thread
 from irtbench.responses import Responses, require_responses
 from irtbench.screening.smart import Encoder
-from irtbench.tool.audit.analysis import Audit, run_audit
-from irtbench.tool.audit.findings import findings
+from irtbench.tool.audit.analysis import Audit
+from irtbench.tool.audit.findings import examine
 from irtbench.tool.audit.page import render
 
 
@@ -27,11 +27,12 @@ class AuditReport:
         bank: the curves fitted for this audit, on whose scale `models` has `theta`. For `irtbench.plots`.
     """
 
-    def __init__(self, results: Audit, title: str, cautions: list[str]) -> None:
+    def __init__(self, results: Audit, title: str) -> None:
         self._results = results
+        self._findings, self._tables = examine(results)
         self.title = title
-        self.warnings = cautions
-        self.findings = pd.DataFrame(findings(results))
+        self.warnings: list[str] = []
+        self.findings = self._findings.copy()
         self.models = results.models.copy()
         self.items = results.items.copy()
         columns = ["place", "suspicion", "reason", "key", "likely_key", "text"]
@@ -43,7 +44,7 @@ class AuditReport:
         if Path(path).suffix.lower() not in (".html", ".htm"):
             raise InputError(f"The report is a web page, so its name must end in .html, not {path}.")
         notes = [*self._results.responses.notes, *self.warnings]
-        write_text(Path(path), render(self._results, title=self.title, notes=notes))
+        write_text(Path(path), render(self._results, self._findings, self._tables, self.title, notes))
 
     def __repr__(self) -> str:
         lines = [f"{row.level:<9}{row.headline}" for row in self.findings.itertuples()]
@@ -91,16 +92,16 @@ def audit(
         raise InputError("`reference` names one of the groups, so it needs `groups`.")
     if len(responses.models) < 2:
         raise InputError("An audit compares models, and needs at least 2. For one, use `irtbench score`.")
-    groups = None if groups is None else pd.Series(groups)
-    lineages = None if lineages is None else pd.Series(lineages)
+    task = responses.protocol.get("task")
     # The warnings are kept for the page, and then given.
     with (
         one_thread(),
         warnings.catch_warnings(record=True, action="always", category=IrtbenchWarning) as caught,
     ):
-        results = run_audit(responses, groups, reference, lineages, withheld, n_options, encoder, announce)
-    cautions = list(dict.fromkeys(str(warning.message) for warning in caught))
-    for caution in cautions:
+        results = Audit(responses, groups, reference, lineages, withheld, n_options, encoder, announce)
+        announce("Examining each topic")
+        report = AuditReport(results, title or (task if isinstance(task, str) else "the benchmark"))
+    report.warnings = list(dict.fromkeys(str(warning.message) for warning in caught))
+    for caution in report.warnings:
         warn(caution)
-    task = responses.protocol.get("task")
-    return AuditReport(results, title or (task if isinstance(task, str) else "the benchmark"), cautions)
+    return report
