@@ -99,6 +99,12 @@ def test_an_item_that_only_one_group_solves_is_a_finding(irtbench, draw):
     assert f"{table.columns[6]} b one-sided" in words
 
 
+def test_groups_with_no_flagged_item_get_no_table_of_items(irtbench, answers):
+    found = irtbench("audit", "quiz.csv", "--groups", "groups.csv", "--format", "json").rows
+    assert {one["level"] for one in found if one["topic"] == "groups"} == {"untested"}
+    assert "Items that favour a or b" not in Path("report.html").read_text(encoding="utf-8")
+
+
 def test_a_withheld_run_lists_the_items_that_need_no_question(irtbench, answers):
     blind = pd.DataFrame(np.random.default_rng(0).random(answers.shape) < 0.25, *answers.axes).astype(int)
     blind.iloc[:, :12] = 1

@@ -204,8 +204,8 @@ def _leaderboards(audit: Audit) -> Results:
     # A scale that a few models set says no more than their accuracies do.
     has_scale = not audit.paired or len(audit.ranked) >= FEWEST_MODELS
     bounds = {"below": "below the range", "above": "above the range"} if has_scale else {}
-    notes = [models["fit"], models["twin"].notna().map({True: "near-copy"}), models["range"].map(bounds)]
-    models["notes"] = [", ".join(filter(None, row)) for row in pd.concat(notes, axis=1).fillna("").to_numpy()]
+    notes = models["fit"], np.where(models["twin"].notna(), "near-copy", ""), map(bounds.get, models["range"])
+    models["notes"] = [", ".join(filter(None, row)) for row in zip(*notes, strict=True)]
     models["rank_range"] = models[["rank_low", "rank_high"]].astype(float).to_numpy().tolist()
     models["interval"] = models[["accuracy_low", "accuracy", "accuracy_high"]].to_numpy().tolist()
     for number, rows in models.groupby("linked_group") if audit.n_linked_groups > 1 else [(None, models)]:
