@@ -53,7 +53,7 @@ def simulate(
 
     from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
     from irtbench.tool.readers.banks import load_bank
-    from irtbench.tool.readers.matrix import check_size
+    from irtbench.tool.readers.long_table import check_size
 
     if bank is not None and (items or model):
         raise InputError("--items and --model describe random items, so they cannot be given with --bank.")

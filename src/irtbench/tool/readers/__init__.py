@@ -2,7 +2,7 @@
 
 1. `files.py`: bytes become text, or JSON records.
 2. `logs/` and `tables/`: each format's records become one long table of scores.
-3. `matrix.py`: the long table becomes `Responses`.
+3. `long_table.py`: the long table becomes `Responses`.
 """
 
 from irtbench.tool.readers.labels import read_labels

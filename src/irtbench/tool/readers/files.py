@@ -16,7 +16,7 @@ import bs4
 from irtbench.errors import InputError
 from irtbench.responses import as_list
 from irtbench.tool.readers.cells import label, number
-from irtbench.tool.readers.matrix import check_size
+from irtbench.tool.readers.long_table import check_size
 
 PARQUET, ZIP, OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 # A compressed file may unpack to this many bytes, or to this many times its own size if that is more.

@@ -19,8 +19,8 @@ from irtbench.files import atomic_path
 from irtbench.responses import Responses, as_list
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import CutShort, File
-from irtbench.tool.readers.logs.combine import combine_runs
-from irtbench.tool.readers.matrix import Scores, to_responses
+from irtbench.tool.readers.long_table import Scores, to_responses
+from irtbench.tool.readers.runs.combine import combine_runs
 from irtbench.tool.readers.tables.layouts import read_frame, read_tables
 
 Source: TypeAlias = str | Path | Iterable[str | Path] | pd.DataFrame

@@ -13,9 +13,9 @@ from irtbench.responses import as_list
 from irtbench.tool.readers.cells import as_option, label, letter, number, option_texts
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import CutShort, File, Json, absolute, as_json, json_records, load_json
-from irtbench.tool.readers.logs.run import STAMP, Question, Run, Settings, Suite, Total, Trial, digest
-from irtbench.tool.readers.logs.systems import settings_of, spelled
-from irtbench.tool.readers.matrix import agrees
+from irtbench.tool.readers.long_table import agrees
+from irtbench.tool.readers.runs.run import STAMP, Question, Run, Settings, Suite, Total, Trial, digest
+from irtbench.tool.readers.runs.systems import settings_of, spelled
 
 NAMING_ARGUMENTS = ("peft", "delta", "pretrained", "model", "path", "engine")
 _SAMPLES = re.compile(rf"samples_(.+?)(?:_({STAMP}).*)?", re.IGNORECASE)

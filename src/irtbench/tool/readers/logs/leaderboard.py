@@ -7,7 +7,7 @@ from pathlib import Path
 
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import File, Json, absolute, read_parquet
-from irtbench.tool.readers.logs.run import STAMP, Run, Trial
+from irtbench.tool.readers.runs.run import STAMP, Run, Trial
 
 V1_SIZES = {"arc": 1172, "gsm8k": 1319, "hellaswag": 10042, "truthfulqa": 817, "winogrande": 1267}
 # Each benchmark's task in today's harness.

@@ -7,7 +7,7 @@ from pathlib import Path
 from irtbench.errors import InputError, counted
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import File, Json, absolute, load_json, own_name
-from irtbench.tool.readers.logs.run import Run, Trial
+from irtbench.tool.readers.runs.run import Run, Trial
 
 # Lists of the instances in a run. `submitted_ids` is not one: it has every prediction, evaluated or not.
 _TRIED = (

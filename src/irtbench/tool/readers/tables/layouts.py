@@ -10,7 +10,7 @@ from irtbench.errors import InputError, name_some
 from irtbench.tool.readers.cells import header_key, label
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import GENERIC_NAMES, File, Json, absolute, json_records, telling_parts
-from irtbench.tool.readers.matrix import Scores
+from irtbench.tool.readers.long_table import Scores
 from irtbench.tool.readers.tables import columns
 from irtbench.tool.readers.tables.long import find_ids, has_scores, read_long
 from irtbench.tool.readers.tables.sheets import NotResponses, Sheet, open_sheet, records_sheet

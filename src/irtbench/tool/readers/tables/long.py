@@ -13,7 +13,7 @@ from irtbench.responses import as_list
 from irtbench.tool.readers import cells
 from irtbench.tool.readers.cells import header_key, label, number
 from irtbench.tool.readers.choices import USUAL_METRICS, Choices
-from irtbench.tool.readers.matrix import Scores, as_shares
+from irtbench.tool.readers.long_table import Scores, as_shares
 from irtbench.tool.readers.tables import columns
 from irtbench.tool.readers.tables.columns import column_names, id_column, named_column, naming_advice
 from irtbench.tool.readers.tables.sheets import NotResponses, Sheet

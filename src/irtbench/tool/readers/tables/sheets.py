@@ -24,7 +24,7 @@ from irtbench.errors import InputError, name_some, warn
 from irtbench.tool.readers import files
 from irtbench.tool.readers.cells import header_key, is_summary, label, number, numbers, shown
 from irtbench.tool.readers.choices import Choices
-from irtbench.tool.readers.matrix import as_shares, check_size
+from irtbench.tool.readers.long_table import as_shares, check_size
 
 _SAMPLE_ROWS = 60
 

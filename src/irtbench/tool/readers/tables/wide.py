@@ -10,7 +10,7 @@ import pandas as pd
 from irtbench.errors import InputError, name_some
 from irtbench.tool.readers.cells import SUMMARY, is_summary, label, number, whole_counts
 from irtbench.tool.readers.choices import Choices
-from irtbench.tool.readers.matrix import MAX_CELLS, Scores, check_size
+from irtbench.tool.readers.long_table import MAX_CELLS, Scores, check_size
 from irtbench.tool.readers.tables import columns
 from irtbench.tool.readers.tables.long import rows_of_tasks
 from irtbench.tool.readers.tables.sheets import NotResponses, Sheet

@@ -12,10 +12,10 @@ from irtbench.errors import InputError, counted, name_some
 from irtbench.responses import QUESTION_COLUMNS, TOTAL_COLUMNS, as_list
 from irtbench.tool.readers.cells import refuse_near_twins
 from irtbench.tool.readers.choices import RUN_RULES, Choices
-from irtbench.tool.readers.logs.run import Question, Run, Total
-from irtbench.tool.readers.logs.scoring import Reading, as_number, item_weights, mean, read_scores
-from irtbench.tool.readers.logs.systems import name_systems
-from irtbench.tool.readers.matrix import Scores, agrees
+from irtbench.tool.readers.long_table import Scores, agrees
+from irtbench.tool.readers.runs.run import Question, Run, Total
+from irtbench.tool.readers.runs.scoring import Reading, as_number, item_weights, mean, read_scores
+from irtbench.tool.readers.runs.systems import name_systems
 
 Questions = dict[str, Question]
 

@@ -11,8 +11,8 @@ import numpy as np
 from irtbench.errors import InputError, counted, name_some
 from irtbench.tool.readers.cells import number, shown
 from irtbench.tool.readers.choices import Choices
-from irtbench.tool.readers.logs.run import Run, Total, Trial
-from irtbench.tool.readers.matrix import agrees, as_shares
+from irtbench.tool.readers.long_table import agrees, as_shares
+from irtbench.tool.readers.runs.run import Run, Total, Trial
 
 # For these, lm-eval logs the key and the prediction, which can look like a list of two checks.
 _PAIRS = ("f1", "mcc", "brier_score")

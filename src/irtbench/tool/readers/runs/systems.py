@@ -11,7 +11,7 @@ from irtbench.responses import as_list
 from irtbench.tool.readers.cells import label
 from irtbench.tool.readers.choices import RUN_RULES, Choices
 from irtbench.tool.readers.files import telling_parts
-from irtbench.tool.readers.logs.run import Run, Settings, digest
+from irtbench.tool.readers.runs.run import Run, Settings, digest
 
 # Settings of speed, hardware, storage and access. Credentials must also never get into a name.
 _LOGISTICS = re.compile(

@@ -1,0 +1,1 @@
+"""What every log becomes, a `Run`, and the steps from runs to the long table."""
