@@ -8,7 +8,8 @@ from pathlib import Path
 
 from benchmarks import calibration, commands, decisions
 
-from study.markdown import markdown_table, replace_block
+from study.publish import replace_block
+from study.reporting import markdown_table
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 BESIDE_PEERS = {

@@ -17,7 +17,7 @@ from scipy.special import expit, log_softmax, logsumexp
 from irtbench import calibrate
 from irtbench.calibration.filters import exclusion_reasons, item_statistics
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
-from study.clean import CleanData
+from study.workspace import CleanData
 
 FOLDER = Path(__file__).parent
 WORKLOADS = ("arc", "gsm8k", "truthfulqa", "mmlu_pro_math", "swebench_verified", "simulated")

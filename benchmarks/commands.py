@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
-from study.clean import CleanData
+from study.workspace import CleanData
 
 CLEAN = Path(__file__).parents[1] / "data_clean"
 # Models, items and the share observed. Along a line, each has four times the cells of the last.

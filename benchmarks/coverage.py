@@ -17,7 +17,8 @@ from irtbench import IrtbenchWarning, calibrate, with_scores
 from irtbench.ability.scorecard import measure
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
 from irtbench.parallel import run_tasks
-from study.markdown import markdown_table, replace_block
+from study.publish import replace_block
+from study.reporting import markdown_table
 
 PAGE = Path(__file__).parents[1] / "docs" / "methods" / "calibration.md"
 N_ITEMS = 200

@@ -16,7 +16,7 @@ from irtbench.comparison.gate import gate_verdict
 from irtbench.comparison.intervals import difference_interval
 from irtbench.sampling.estimator import looks
 from irtbench.sampling.replay import replay_tests
-from study.clean import CleanData
+from study.workspace import CleanData
 
 FOLDER = Path(__file__).parent
 BENCHMARKS = ("swebench_verified", "gsm8k")

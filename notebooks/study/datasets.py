@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from study.clean import Accounting, Collection
-from study.sources import agents, bbh, flaws, matrices, scores
+from study.sources import agents, flaws, matrices, scores
+from study.workspace import Accounting, Collection
 
 
 @dataclass(frozen=True)
@@ -123,8 +123,8 @@ _RECORDS = (
         ),
     ),
     Dataset("bbh_tracking_five", "One BBH subtask", matrices.load_bbh_subtask, ("dif",), leaderboard="v2"),
-    Dataset("bbh_items", "BBH, every item", bbh.load_bbh_items, ("dif",), leaderboard="v2"),
-    Dataset("bbh_full", "Full BBH", bbh.load_user_bbh, ("dif",), bbh.absent, leaderboard="v2"),
+    Dataset("bbh_items", "BBH, every item", matrices.load_bbh_items, ("dif",), leaderboard="v2"),
+    Dataset("bbh_full", "Full BBH", matrices.load_user_bbh, ("dif",), matrices.absent, leaderboard="v2"),
     Dataset(
         "subtasks_bbh",
         "BBH subtask scores",

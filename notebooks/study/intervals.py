@@ -151,3 +151,8 @@ def summarise_runs(runs: pd.DataFrame, by: str | list[str]) -> pd.DataFrame:
         low=np.maximum(table["estimate"] - margin, floor),
         high=np.minimum(table["estimate"] + margin, ceiling),
     )
+
+
+def one_per_lineage(lineages: pd.Series | pd.DataFrame, seed: int = 0) -> pd.Index:
+    """A random model of each lineage; or, given a table, of each combination of its columns."""
+    return lineages.sort_index().sample(frac=1, random_state=seed).drop_duplicates().index.sort_values()

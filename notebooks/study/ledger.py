@@ -1,14 +1,18 @@
-"""The replication ledger: one row per claim, with a verdict that a rule decides."""
+"""The replication ledger: published figures, our claims beside them, and the rule for verdicts.
+
+Other studies' figures stand in published.csv, and nowhere else.
+"""
 
 import math
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cache
+from pathlib import Path
 
 import pandas as pd
 
-from study.latex import Tex, Text, escape, interval, macros, number, table, tabular
-from study.published import Published, unchecked_ids
-from study.results import Results
+from study.reporting import Tex, Text, escape, interval, macros, number, table, tabular
+from study.workspace import Results
 
 # Whose claim it is, with the heading under which the ledger prints it.
 STUDIES = {
@@ -29,6 +33,61 @@ _RERUN_SHIFT = 0.1
 # An extension bears a claim out when its interval reaches this share of the published effect.
 _SUBSTANTIAL = 0.5
 _MISSES = ("not reproduced", "does not hold")
+
+
+@dataclass(frozen=True)
+class Published:
+    """A published figure. `tolerance` allows for its rounding, or is a margin fixed beforehand.
+
+    It is `checked` if we saw it in its source's own text or output, and not only in another's account of it.
+    """
+
+    value: float
+    tolerance: float = 0.0
+    checked: bool = True
+
+
+def published(figure_id: str) -> Published:
+    """The row of published.csv with this id."""
+    figures = _figures()
+    if figure_id not in figures:
+        raise KeyError(f"study/published.csv has no figure {figure_id!r}.")
+    return figures[figure_id]
+
+
+def published_ratio(above_id: str, below_id: str) -> Published:
+    """The ratio of two published figures. To first order, their relative tolerances add."""
+    above, below = published(above_id), published(below_id)
+    ratio = above.value / below.value
+    tolerance = ratio * (above.tolerance / above.value + below.tolerance / below.value)
+    return Published(round(ratio, 3), tolerance, above.checked and below.checked)
+
+
+def published_difference(first_id: str, second_id: str) -> Published:
+    """One published figure less another. Their tolerances add."""
+    first, second = published(first_id), published(second_id)
+    tolerance = first.tolerance + second.tolerance
+    return Published(round(first.value - second.value, 3), tolerance, first.checked and second.checked)
+
+
+def published_range(low_id: str, high_id: str) -> Published:
+    """A published range, as its midpoint with half its width as the tolerance."""
+    low, high = published(low_id), published(high_id)
+    return Published((low.value + high.value) / 2, (high.value - low.value) / 2, low.checked and high.checked)
+
+
+def unchecked_ids() -> pd.Series:
+    """The figures that were not checked against their source's own text."""
+    return pd.Series([figure_id for figure_id, figure in _figures().items() if not figure.checked])
+
+
+@cache
+def _figures() -> dict[str, Published]:
+    table = pd.read_csv(Path(__file__).with_name("published.csv"))
+    return {
+        row.id: Published(row.value, row.tolerance, "not checked" not in row.place)
+        for row in table.itertuples()
+    }
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,12 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from irtbench.errors import InputError
 from irtbench.files import atomic_path, write_text
 from irtbench.plots import RED, house_style
 from study.decisions.report import manual_table
-from study.latex import MARKED, FindingChanged, Tex, escape
-from study.markdown import filled, with_block
-from study.results import Results
-from study.workspace import Workspace
+from study.reporting import MARKED, FindingChanged, Tex, escape, filled
+from study.workspace import Results, Workspace
 
 Producer = Callable[[Results], Any]
 _PACKAGE = Path(__file__).parent
@@ -172,6 +171,19 @@ def draft(workspace: Workspace, studies: Collection[str] | None) -> None:
                 print(*(f"{name} = {text}" for name, text in made.items()), sep="\n")
             else:
                 print(made if kind == "table" else f"Drew figures/{producer.__name__}.png")
+
+
+def with_block(page: str, name: str, content: str) -> str:
+    """The page with `content` between `<!-- name -->` and `<!-- /name -->`."""
+    before, start, rest = page.partition(f"<!-- {name} -->\n")
+    _, end, after = rest.partition(f"<!-- /{name} -->")
+    if not end:
+        raise InputError(f"The page lacks the lines <!-- {name} --> and <!-- /{name} -->.")
+    return f"{before}{start}{content}\n{end}{after}"
+
+
+def replace_block(path: Path, name: str, content: str) -> None:
+    write_text(path, with_block(path.read_text(encoding="utf-8"), name, content))
 
 
 if __name__ == "__main__":

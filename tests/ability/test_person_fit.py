@@ -9,7 +9,7 @@ from irtbench.bank.bank import Bank
 from irtbench.errors import InputError
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
 from irtbench.responses import Responses
-from study.checks.fit import memorise, shuffle_items
+from study.checks.assumptions import memorise, shuffle_items
 
 BANK = random_bank(60, seed=3)
 RESPONSES = simulate_responses(BANK, random_abilities(4000))

@@ -10,7 +10,7 @@ from irtbench.ability.scoring import marginal_log_likelihood
 from irtbench.bank import curves
 from irtbench.calibration.linking import mean_sigma, rescale
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
-from study.calibration.comparisons import released_link
+from study.calibration.banks import released_link
 
 
 def planted(model, n_models, n_items, seed=0, missing=0.0):

@@ -13,7 +13,7 @@ import pytest
 
 from study.intervals import bootstrap_means
 from study.publish import latex_files
-from study.results import Results
+from study.workspace import Results
 
 
 @pytest.fixture

@@ -98,7 +98,7 @@ def test_imports_go_one_way(imports):
         ("irtbench.ability.forms", "from irtbench import load_bank"),
         ("irtbench.ability.forms", "import irtbench\nirtbench.read_responses"),
         ("irtbench.bank.bank", "from irtbench.ability import forms"),
-        ("irtbench.tool.cli.fit", "from study.results import Results"),
+        ("irtbench.tool.cli.fit", "from study.workspace import Results"),
     ],
 )
 def test_an_import_the_wrong_way_is_noticed(module, code):

@@ -6,10 +6,10 @@ import shutil
 import pandas as pd
 import pytest
 
-from study.latex import FindingChanged
 from study.ledger import join_claims
 from study.publish import latex_files, pages, producers
-from study.results import Results
+from study.reporting import FindingChanged
+from study.workspace import Results
 
 
 @pytest.fixture(scope="module")

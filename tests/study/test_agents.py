@@ -7,9 +7,9 @@ import pytest
 from irtbench.comparison.noise import noise_split
 from study.agents.noise import half_test, neighbour_counts
 from study.agents.scaffolds import swing_summary, swings_by_llm
-from study.clean import Accounting, CleanData
 from study.sources.agents import load_math500, load_terminal_bench, simulate_math500
 from study.sources.pinned import MIRROR_VARIABLE, fetch_sources, read_manifest
+from study.workspace import Accounting, CleanData
 
 
 def test_swings_find_a_planted_scaffold_and_otherwise_match_reruns(labelled):

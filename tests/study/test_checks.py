@@ -8,12 +8,17 @@ from irtbench.calibration.calibrate import calibrate
 from irtbench.calibration.filters import MIN_MODELS
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
 from irtbench.responses import Responses
+from study.checks.assumptions import (
+    count_components,
+    explained_variance,
+    planted_faults,
+    refitted_m2,
+    residual_statistics,
+)
 from study.checks.cases import Case, cross_fit
-from study.checks.dimensions import count_components, explained_variance
-from study.checks.fit import planted_faults, refitted_m2, residual_statistics
 from study.checks.prediction import advised_sizes, rank_prediction
 from study.intervals import jackknife
-from study.results import Results
+from study.workspace import Results
 
 
 def simulated_case(fault=None):

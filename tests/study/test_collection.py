@@ -7,15 +7,12 @@ import pytest
 from irtbench import InputError, IrtbenchWarning, score
 from irtbench.irt.simulate import simulate_responses
 from irtbench.tool.readers.logs.leaderboard import harness_ids
-from study.clean import CleanData
-from study.results import Results
 from study.sources.agents import describe_submissions
-from study.sources.bbh import unshard
 from study.sources.collect import SIMULATED_VARIABLE, collect, gather
-from study.sources.matrices import BBH_SUBTASK
+from study.sources.matrices import BBH_SUBTASK, unshard
 from study.sources.pinned import MIRROR_VARIABLE, fetch_sources, read_manifest
 from study.sources.synthetic import simulate_collection
-from study.workspace import WORKDIR_VARIABLE, Workspace
+from study.workspace import WORKDIR_VARIABLE, CleanData, Results, Workspace
 
 
 @pytest.fixture(scope="module")

@@ -8,13 +8,10 @@ import pandas as pd
 import pytest
 
 from irtbench import Responses
-from study.clean import CleanData, Collection
 from study.datasets import DATASETS, Dataset
-from study.ledger import read_claims
-from study.published import published
-from study.results import Results
+from study.ledger import published, read_claims
 from study.sources.synthetic import simulate_collection
-from study.workspace import WORKDIR_VARIABLE, Workspace
+from study.workspace import WORKDIR_VARIABLE, CleanData, Collection, Results, Workspace
 
 PRINTING = ("plots", "report", "publish")
 

@@ -3,13 +3,13 @@ import pandas as pd
 import pytest
 
 from irtbench import InputError, run_protocol
-from study.clean import Accounting, CleanData
 from study.dif import bbh, effects, nulls
 from study.dif.regimes import Population, examine_all, find_populations
 from study.dif.report import gap_claims
 from study.intervals import summarise_runs
-from study.sources.bbh import load_user_bbh
+from study.sources.matrices import load_user_bbh
 from study.sources.synthetic import simulate_collection
+from study.workspace import Accounting, CleanData
 
 
 def wide(responses):

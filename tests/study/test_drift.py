@@ -6,7 +6,6 @@ import pytest
 
 from irtbench.invariance.drift import simulate_scores
 from irtbench.invariance.drift_agreement import agreement
-from study.clean import CleanData
 from study.drift import items
 from study.drift.report import REPLICATION_MARGIN, published_pairs
 from study.drift.subtasks import (
@@ -18,10 +17,11 @@ from study.drift.subtasks import (
     published_fits,
     study_fits,
 )
-from study.published import published
+from study.ledger import published
 from study.sources.collect import collect
 from study.sources.pinned import fetch_sources, read_manifest
 from study.sources.synthetic import simulate_collection
+from study.workspace import CleanData
 
 
 @pytest.fixture(scope="module")

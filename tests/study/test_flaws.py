@@ -7,12 +7,12 @@ from sklearn.metrics import roc_auc_score
 
 from irtbench import InputError, Responses
 from irtbench.irt.suspects import WEIGHTS
-from study.clean import Accounting
 from study.flaws import suspects
 from study.flaws.removal import blind_shares
 from study.flaws.suspects import bug_statistics
 from study.sources import flaws
 from study.sources.pinned import MIRROR_VARIABLE, fetch_sources, read_manifest
+from study.workspace import Accounting
 
 
 def test_auc_equals_scikit_learns_and_ties_share_the_top():

@@ -6,7 +6,7 @@ import pytest
 
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
 from study.calibration import rankings
-from study.calibration.comparisons import order_agreement
+from study.calibration.banks import order_agreement
 
 
 def alone(scores):

@@ -2,10 +2,9 @@ import pandas as pd
 import pytest
 
 from study.decisions.replays import successive_halving
-from study.latex import Tex, interval, tabular
-from study.ledger import Claim, replication_ledger, write_claims
-from study.published import Published, published_ratio
-from study.results import Results
+from study.ledger import Claim, Published, published_ratio, replication_ledger, write_claims
+from study.reporting import Tex, interval, tabular
+from study.workspace import Results
 
 
 @pytest.mark.parametrize(

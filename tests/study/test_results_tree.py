@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 from irtbench.errors import InputError, IrtbenchWarning
-from study.clean import Accounting
 from study.sources.collect import collect
 from study.sources.pinned import fetch_sources, read_manifest
 from study.sources.scores import OPTIONS, latest_scores, read_results_tree
+from study.workspace import Accounting
 
 STAMP = "2024-07-18T03-07-17.091809"
 

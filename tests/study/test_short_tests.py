@@ -9,12 +9,13 @@ import pytest
 
 from irtbench import AccuracyTest, Bank
 from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
-from study.accuracy import cells, rivals
-from study.accuracy.outcomes import POOLED, as_runs, intervals, outcomes, resample, summarise
+from study.accuracy import rivals
 from study.adaptive.replication import Holdout, on_fine_grid, sibling_ranks
 from study.adaptive.traces import rescore_traces, trace_accuracy
+from study.calibration.banks import default_bank, fit_curves
 from study.holdouts.ageing import CUT, FRESH, OLD, WEAK, banks_by_age, late_and_earlier
 from study.holdouts.crossed import Arm, uncapped_abilities, with_slopes
+from study.short_tests import POOLED, as_runs, intervals, outcomes, resample, scrambled, summarise
 
 TRUTH = random_bank(200, "2pl", seed=1)
 
@@ -31,12 +32,12 @@ def familiar():
 
 @pytest.fixture(scope="module")
 def bank(training):
-    return cells.default_bank(training)
+    return default_bank(training)
 
 
 @pytest.fixture(scope="module")
 def one_parameter(training):
-    return cells.fit_curves(training, "1pl", filter_items=False)
+    return fit_curves(training, "1pl", filter_items=False)
 
 
 def means(runs, tested):
@@ -88,7 +89,7 @@ def test_rank_distance_is_zero_for_the_sibling_itself_and_falls_with_length(fami
 
 
 def test_only_random_items_with_the_correction_survive_a_useless_bank(bank, training, familiar):
-    useless = cells.scrambled(familiar)
+    useless = scrambled(familiar)
     coverage = {
         (selection, correction): means(runs, useless)["coverage"]
         for selection in ("random", "information")
@@ -99,7 +100,7 @@ def test_only_random_items_with_the_correction_survive_a_useless_bank(bank, trai
 
 @pytest.mark.parametrize("replace", [True, False])
 def test_active_querying_is_unbiased_with_a_useless_bank(bank, familiar, replace):
-    useless = cells.scrambled(familiar)
+    useless = scrambled(familiar)
     rival = rivals.active_querying(
         rivals.factor_table(bank, useless), 50, 1000, tau=0.25, beta=1, replace=replace
     )
@@ -126,7 +127,7 @@ def test_an_ability_beyond_the_packages_cap_is_found():
 
 
 def test_new_slopes_keep_each_items_share_of_right_answers(training):
-    free = cells.fit_curves(training, "2pl")
+    free = fit_curves(training, "2pl")
     changed = with_slopes(free, free.items["a"].abs() ** 0.5, training)
     shares = changed.probability(free.abilities["theta"]).mean(axis=0)
     np.testing.assert_allclose(shares, training.item_accuracy()[free.items.index], atol=0.005)
@@ -191,9 +192,9 @@ def test_resamples_are_shared_by_benchmarks_and_methods():
 
 
 def test_scrambling_keeps_each_models_accuracy(familiar):
-    scrambled = cells.scrambled(familiar)
-    assert (scrambled.values != familiar.values).mean() > 0.2
-    np.testing.assert_allclose(scrambled.accuracy(), familiar.accuracy(), rtol=1e-6)
+    shuffled = scrambled(familiar)
+    assert (shuffled.values != familiar.values).mean() > 0.2
+    np.testing.assert_allclose(shuffled.accuracy(), familiar.accuracy(), rtol=1e-6)
 
 
 def test_banks_of_one_size_differ_in_date_or_strength_alone():

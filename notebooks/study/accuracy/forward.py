@@ -12,11 +12,10 @@ from irtbench.ability.scorecard import with_scores
 from irtbench.bank.bank import Bank
 from irtbench.responses import Responses
 from irtbench.sampling.predictor import with_predictor
-from study.accuracy import cells
-from study.accuracy.cells import AGENTS
-from study.accuracy.outcomes import summarise
 from study.accuracy.trials import AT_LENGTH, ATLAS, OURS, Contest, Trial, judge
-from study.clean import CleanData
+from study.calibration.banks import default_bank, fit_curves
+from study.short_tests import AGENTS, summarise
+from study.workspace import CleanData
 
 NEW_AGENTS = "openhands_swebench"
 FULL_RUN = "full run"
@@ -26,7 +25,7 @@ RELEASED_BANK = Path(__file__).with_name("bank_2025")
 
 def released_bank(clean: CleanData) -> Bank:
     """Simulated agents answer simulated tasks, and so need a bank of their own."""
-    return cells.default_bank(clean.responses(AGENTS)) if clean.simulated else Bank.load(RELEASED_BANK)
+    return default_bank(clean.responses(AGENTS)) if clean.simulated else Bank.load(RELEASED_BANK)
 
 
 def later_agents(clean: CleanData) -> Responses:
@@ -93,7 +92,7 @@ def renewed_agent_bank(clean: CleanData) -> Bank:
     """
     old, new = released_bank(clean), later_agents(clean)
     everyone = Responses.from_frame(pd.concat([clean.responses(AGENTS).to_frame(), new.to_frame()]))
-    bank = with_predictor(with_scores(cells.fit_curves(everyone, anchor=old), everyone), everyone)
+    bank = with_predictor(with_scores(fit_curves(everyone, anchor=old), everyone), everyone)
     return replace(
         bank,
         name=AGENTS,

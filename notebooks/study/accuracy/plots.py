@@ -10,14 +10,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from irtbench.plots import BLACK, BLUE, GREY, RED, new_figure
-from study.accuracy.cells import NONE, STRONGER
-from study.accuracy.outcomes import POOLED
 from study.accuracy.report import SHIFT_TITLES, by_trial, in_forward_test, method_title
 from study.accuracy.trials import AT_LENGTH, ATLAS, EXAMPLE, OURS, PREDICTORS, RANDOM, SAMPLERS
 from study.datasets import title
 from study.drawing import draw_estimates
 from study.holdouts import report as holdouts
-from study.results import Results
+from study.short_tests import NONE, POOLED, STRONGER
+from study.workspace import Results
 
 _KINDS = {GREY: "Plain random items", RED: "Predicts the rest", BLUE: "Samples, and corrects"}
 # A method of notebook 08, or an arm of the crossed experiment.

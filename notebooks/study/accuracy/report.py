@@ -4,21 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from study.accuracy.cells import (
-    AGENTS,
-    EASIEST_LOST,
-    EXTREMES,
-    FAMILY,
-    LATER,
-    NONE,
-    REAL_EXTREME,
-    REAL_SHIFTS,
-    SCRAMBLED,
-    SHIFTS,
-    STRONGER,
-)
 from study.accuracy.forward import FULL_RUN
-from study.accuracy.outcomes import POOLED
 from study.accuracy.trials import (
     AT_LENGTH,
     AT_MARGIN,
@@ -43,11 +29,23 @@ from study.accuracy.trials import (
     SEQUENCE,
     SUITE,
 )
-from study.latex import Tex, Text, cell, macros, number, percent, require, span, table, tabular
-from study.ledger import Claim, limits
-from study.markdown import sentences
-from study.published import published
-from study.results import Results
+from study.ledger import Claim, limits, published
+from study.reporting import Tex, Text, cell, macros, number, percent, require, sentences, span, table, tabular
+from study.short_tests import (
+    AGENTS,
+    EASIEST_LOST,
+    EXTREMES,
+    FAMILY,
+    LATER,
+    NONE,
+    POOLED,
+    REAL_EXTREME,
+    REAL_SHIFTS,
+    SCRAMBLED,
+    SHIFTS,
+    STRONGER,
+)
+from study.workspace import Results
 
 SHIFT_TITLES = {
     NONE: "Familiar models",

@@ -27,10 +27,10 @@ from irtbench.responses import Responses
 from irtbench.sampling.draws import Design, Draws
 from irtbench.sampling.estimator import Sample
 from irtbench.sampling.predictor import item_factors, with_predictor
-from study.accuracy.cells import fit_curves
-from study.accuracy.outcomes import as_runs, repeated, runs_each
+from study.calibration.banks import fit_curves
 from study.holdouts.crossed import GRID
 from study.intervals import group_folds
+from study.short_tests import as_runs, repeated, runs_each
 
 Rival = Callable[[Responses], pd.DataFrame]
 

@@ -17,12 +17,26 @@ from irtbench.parallel import run_tasks
 from irtbench.responses import Responses
 from irtbench.sampling.replay import replay
 from irtbench.sampling.sampled_test import AccuracyTest
-from study.accuracy import cells, rivals
-from study.accuracy.outcomes import POOLED, ability_outcomes, outcomes, repeated, runs_each, summarise
+from study.accuracy import rivals
 from study.adaptive.replication import metabench_items
-from study.clean import CleanData
+from study.calibration.banks import default_bank, fit_curves
 from study.holdouts.crossed import INFORMATION, Arm
 from study.holdouts.crossed import RANDOM as AT_RANDOM
+from study.short_tests import (
+    NONE,
+    POOLED,
+    REAL_SHIFTS,
+    STRONGER,
+    ability_outcomes,
+    hard_cases,
+    make_cell,
+    outcomes,
+    repeated,
+    runs_each,
+    summarise,
+    tested_sets,
+)
+from study.workspace import CleanData
 
 OURS, FOR_ABILITY, RANDOM = "sampled test", "sampled for ability", "random items"
 ATLAS, MEAN_RESIDUAL, ONE_PARAMETER, SEQUENCE = (
@@ -41,7 +55,7 @@ FITTED = [ATLAS, "Fluid", "tinyBenchmarks", "MetaBench", "greedy + ridge", "rand
 PREDICTORS = [ONE_PARAMETER, *FITTED]
 SHORT, LENGTH, MARGIN, SE = 30, 100, 0.03, 0.1
 RULES = AT_SHORT, AT_LENGTH, AT_MARGIN, AT_SE = ("30 items", "100 items", "3 points", "se 0.1")
-EXAMPLE = ("arc", cells.STRONGER)
+EXAMPLE = ("arc", STRONGER)
 SUITE, GRADED = "bbh_items", "math500"
 _METABENCH_CURVES = {"arc": "3pl", "gsm8k": "2pl", "truthfulqa": "3pl"}  # its ARC has a 4PL, which we lack
 _EXAMPLE_MODELS = 24
@@ -69,7 +83,7 @@ class Contest:
     ) -> "Contest":
         """`metabench` is its list of items and its curves, on a benchmark that it covers."""
         n, half = min(LENGTH, len(bank) - 1), runs // 2
-        one_parameter = cells.fit_curves(training, "1pl", filter_items=False)
+        one_parameter = fit_curves(training, "1pl", filter_items=False)
         table, validation = rivals.factor_table(bank, training), rivals.validation_split(bank, training)
         querying = partial(rivals.active_querying, table, n, half, **rivals.tune_querying(validation, n))
         corrected, plain = Arm(bank, training, AT_RANDOM), Arm(one_parameter, training, AT_RANDOM, n)
@@ -81,7 +95,7 @@ class Contest:
             MEAN_RESIDUAL: lambda tested: corrected.run(tested, runs)["with"],
             ONE_PARAMETER: lambda tested: plain.run(tested, runs)["without"],
             ATLAS: rivals.adaptive_test(bank, training, "atlas", n),
-            "Fluid": rivals.adaptive_test(cells.fit_curves(training, "2pl"), training, "fluid", n),
+            "Fluid": rivals.adaptive_test(fit_curves(training, "2pl"), training, "fluid", n),
             "tinyBenchmarks": rivals.tiny_benchmarks(table, validation, training, n),
             "greedy + ridge": rivals.greedy_ridge(training, lineages, n),
             "random + ridge": rivals.random_ridge(training, n, half),
@@ -191,7 +205,7 @@ def run_cells(
     clean: CleanData, benchmarks: Sequence[str], *, runs: int, n_draws: int
 ) -> dict[str, pd.DataFrame]:
     """`methods` and `abilities`, each by benchmark, shift, method, rule and statistic."""
-    tasks = list(product(benchmarks, cells.REAL_SHIFTS))
+    tasks = list(product(benchmarks, REAL_SHIFTS))
     parts = run_tasks(partial(_run_cell, clean, runs), tasks, label="Cells")
     by_cell = {
         (benchmark, shift): tables
@@ -213,17 +227,17 @@ def run_cells(
 
 def _run_cell(clean: CleanData, runs: int, task: tuple[str, str]) -> dict[str, dict[str, pd.DataFrame]]:
     """Outcomes by shift. The bank with no shift also serves the scrambled models and the hard cases."""
-    cell = cells.make_cell(clean, *task)
-    bank, metabench = cells.default_bank(cell.training), None
+    cell = make_cell(clean, *task)
+    bank, metabench = default_bank(cell.training), None
     if f"metabench_{cell.benchmark}" in clean.names("published"):
         metabench = metabench_items(clean, cell.benchmark), _METABENCH_CURVES[cell.benchmark]
     contest = Contest.fit(bank, cell.training, cell.models["lineage"], runs, metabench)
     found = {}
-    for shift, tested in cells.tested_sets(cell).items():
+    for shift, tested in tested_sets(cell).items():
         trials = chain(contest.of_accuracy(tested), contest.of_ability(tested), contest.of_parts(tested))
         found[shift] = judge(trials, tested, bank)
-    if cell.shift == cells.NONE:
-        for shift, tested in cells.hard_cases(cell).items():
+    if cell.shift == NONE:
+        for shift, tested in hard_cases(cell).items():
             found[shift] = judge(sampled(OURS, bank, tested, runs=runs), tested, bank)
     return found
 
@@ -235,12 +249,12 @@ def other_scores(clean: CleanData, *, runs: int, n_draws: int) -> pd.DataFrame:
     are means over many trials. We test its models that score 1% to 10%, or else the weakest, with no bank.
     """
     found = {}
-    for shift in (cells.NONE, cells.STRONGER):
-        cell = cells.make_cell(clean, SUITE, shift, use_seal=False)
+    for shift in (NONE, STRONGER):
+        cell = make_cell(clean, SUITE, shift, use_seal=False)
         subtasks = pd.Series(cell.tested.domains)
         weights = 1 / subtasks.map(subtasks.value_counts())
         training, tested = (side.replace(weights=weights) for side in (cell.training, cell.tested))
-        ours = sampled(OURS, cells.default_bank(training), tested, runs=runs)
+        ours = sampled(OURS, default_bank(training), tested, runs=runs)
         plain = sampled(RANDOM, tested.items, tested, runs=runs, weights=weights)
         for method, rule, table in (
             *ours,
@@ -263,10 +277,10 @@ def other_scores(clean: CleanData, *, runs: int, n_draws: int) -> pd.DataFrame:
 def example(clean: CleanData) -> pd.DataFrame:
     """One run of a chosen and of a sampled test, on a bank of weak models, for models of every strength."""
     training, everyone = (
-        cells.make_cell(clean, *EXAMPLE).training,
-        cells.make_cell(clean, EXAMPLE[0], cells.NONE).tested,
+        make_cell(clean, *EXAMPLE).training,
+        make_cell(clean, EXAMPLE[0], NONE).tested,
     )
-    accuracy, bank = everyone.accuracy(), cells.default_bank(training)
+    accuracy, bank = everyone.accuracy(), default_bank(training)
     levels = np.linspace(accuracy.min(), accuracy.max(), _EXAMPLE_MODELS)
     chosen = everyone.select(models={(accuracy - level).abs().idxmin() for level in levels})
     ((_, _, ours),) = sampled(OURS, bank, chosen, runs=len(chosen.models), rules=[AT_LENGTH])

@@ -4,11 +4,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, StrMethodFormatter
 
 from irtbench.plots import GREY, PURPLE, RED, new_figure
-from study.accuracy.outcomes import POOLED
 from study.adaptive.replication import ABILITY, BANK_ACCURACY
 from study.datasets import title
 from study.drawing import draw_estimates
-from study.results import Results
+from study.short_tests import POOLED
+from study.workspace import Results
 
 # Each method's label, colour and format.
 _METHODS = {

@@ -15,11 +15,11 @@ from irtbench.irt.m2 import m2
 from irtbench.irt.simulate import simulate_responses
 from irtbench.parallel import run_tasks
 from irtbench.responses import Responses
-from study.accuracy.cells import NONE, fit_curves, make_cell
-from study.accuracy.outcomes import errors, intervals, resample, summarise
 from study.accuracy.rivals import greedy_ridge, published_test, scored_runs
-from study.clean import CleanData
+from study.calibration.banks import fit_curves
 from study.intervals import group_folds
+from study.short_tests import NONE, errors, intervals, make_cell, resample, summarise
+from study.workspace import CleanData
 
 THRESHOLDS = (0.1, 0.2, 0.3)
 RANDOM_LENGTH = 100

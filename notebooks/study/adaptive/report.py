@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pandas as pd
 
-from study.accuracy.outcomes import POOLED
 from study.adaptive.replication import (
     ABILITY,
     BANK_ACCURACY,
@@ -17,11 +16,21 @@ from study.adaptive.replication import (
     RANK,
 )
 from study.datasets import V1, V1_FULL, title
-from study.latex import Tex, benchmark_table, cells, macros, number, percent, require, span, table
-from study.ledger import Claim, limits
-from study.markdown import sentences
-from study.published import Published, published, published_range
-from study.results import Results
+from study.ledger import Claim, Published, limits, published, published_range
+from study.reporting import (
+    Tex,
+    benchmark_table,
+    cells,
+    macros,
+    number,
+    percent,
+    require,
+    sentences,
+    span,
+    table,
+)
+from study.short_tests import POOLED
+from study.workspace import Results
 
 
 def _means(results: Results) -> pd.DataFrame:

@@ -9,11 +9,11 @@ from irtbench.ability.adaptive import PRESETS, Posterior
 from irtbench.ability.scoring import estimate_abilities
 from irtbench.bank.bank import Bank
 from irtbench.resampling import Z
-from study.accuracy.outcomes import intervals, resample
 from study.adaptive.replication import RANDOM_LENGTH, THRESHOLDS, exposure, on_fine_grid
-from study.clean import CleanData
 from study.intervals import bootstrap_means
-from study.published import published
+from study.ledger import published
+from study.short_tests import intervals, resample
+from study.workspace import CleanData
 
 
 def rescore_traces(traces: pd.DataFrame, bank: Bank) -> pd.DataFrame:

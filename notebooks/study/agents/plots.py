@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from irtbench.plots import BLACK, BLUE, GREY, ORANGE, new_figure
 from irtbench.resampling import Z
 from study.drawing import draw_estimates
-from study.results import Results
+from study.workspace import Results
 
 _FEWEST_AGENTS = 3
 _LEGEND: dict[str, Any] = {"frameon": True, "handlelength": 1, "handletextpad": 0.4, "borderaxespad": 0.3}

@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 
 from study.datasets import title
-from study.latex import Tex, cell, macros, number, require
-from study.ledger import Claim, limits
-from study.markdown import sentences
-from study.published import published
-from study.results import Results
+from study.ledger import Claim, limits, published
+from study.reporting import Tex, cell, macros, number, require, sentences
+from study.workspace import Results
 
 
 def claims(results: Results) -> Iterator[Claim]:

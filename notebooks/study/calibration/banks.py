@@ -1,22 +1,36 @@
-"""The banks that later notebooks use, and the report of how they were fitted."""
+"""The banks that the studies use, and how other ways to calibrate compare with them.
 
+Those are on fewer or stronger models, by linked blocks, and ATLAS's own.
+"""
+
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from irtbench.ability.scorecard import with_scores
+from irtbench.ability.scoring import estimate_abilities, marginal_log_likelihood
 from irtbench.bank.bank import Bank
 from irtbench.calibration.calibrate import calibrate
+from irtbench.calibration.linking import block_links, link_blocks, partition
+from irtbench.errors import IrtbenchWarning
 from irtbench.parallel import run_tasks
-from study.clean import CleanData
+from irtbench.responses import Responses
+from irtbench.sampling.predictor import with_predictor
 from study.datasets import DATASETS, joining
+from study.intervals import bootstrap_means, bootstrap_statistics, group_folds, one_per_lineage
+from study.workspace import CleanData
 
 FULL = joining("calibration")
 NAMES = (*FULL, *joining("panel calibration"))
 _ABILITY_COLUMNS = ["theta", "se", "accuracy", "lz", "n_items", "range"]
+FRONTIER_SHARE = 0.2
+_ORDERS = {"share_right": "accuracy", "difficulty": "b", "slope": "a"}
 
 
 def fit_bank(clean: CleanData, name: str) -> Bank:
@@ -85,3 +99,124 @@ def by_bank(
     """The analysis of each subject, stacked under the subject's name as `bank`."""
     tables = run_tasks(partial(analysis, **options), subjects.values(), label=analysis.__name__)
     return pd.concat(dict(zip(subjects, tables, strict=True)), names=["bank"])
+
+
+def released_link(items: pd.DataFrame, slope: float, shift: float) -> pd.DataFrame:
+    """The formula in ATLAS's released script, d' = A * d + B * a. It moves the curves unless A = 1, B = 0."""
+    intercept = slope * -items["a"] * items["b"] + shift * items["a"]
+    return items.assign(a=items["a"] / slope, b=-intercept * slope / items["a"])
+
+
+def compare_routes(responses: Responses, lineages: pd.Series, *, n_draws: int) -> pd.DataFrame:
+    """The log-likelihood lost per 100 responses of a held-out fifth of the lineages.
+
+    `partition_loss` is that of linked blocks against the joint fit, and `formula_loss` what the released
+    formula adds to it.
+    """
+    folds = group_folds(lineages.loc[responses.models], 5, seed=0)
+    training = responses.select(models=folds.index[folds != 0])
+    joint = calibrate(training, "3pl")
+    kept = training.select(items=joint.items.index)
+    test = responses.select(models=folds.index[folds == 0], items=kept.items)
+
+    blocks = [calibrate(block, "3pl", filter_items=False) for block in partition(kept)]
+    links = block_links(blocks)
+    released = [released_link(block.items, *link) for block, link in zip(blocks, links, strict=True)]
+    linked = marginal_log_likelihood(test, link_blocks(blocks, kept))
+    losses = {
+        "partition_loss": marginal_log_likelihood(test, joint) - linked,
+        "formula_loss": linked - marginal_log_likelihood(test, Bank(items=pd.concat(released))),
+    }
+    return bootstrap_means(100 * pd.DataFrame(losses) / len(test.items), lineages, n_draws=n_draws)
+
+
+def compare_abilities(
+    responses: Responses, ours: Bank, theirs: Bank, lineages: pd.Series, *, n_draws: int
+) -> pd.DataFrame:
+    """The Spearman correlation of the abilities that the two banks give, from the items that both have."""
+    shared = responses.select(items=ours.items.index.intersection(theirs.items.index))
+    abilities = pd.concat([estimate_abilities(shared, bank)["theta"] for bank in (ours, theirs)], axis=1)
+
+    def statistics(table: pd.DataFrame) -> dict[str, float]:
+        return {"published_spearman": table.corr("spearman").iloc[0, 1]}
+
+    return bootstrap_statistics(statistics, abilities.round(8), lineages, n_draws=n_draws)
+
+
+def other_routes(bank: Bank, *, clean: CleanData, n_draws: int) -> pd.DataFrame:
+    """The joint fit against partition-and-link and, where there is one, the published bank."""
+    name = str(bank.name)
+    responses, lineages = clean.responses(name), clean.models()["lineage"]
+    tables = [compare_routes(responses, lineages, n_draws=n_draws)]
+    if f"atlas_bank_{name}" in clean.names("published"):
+        theirs = Bank(items=clean.published(f"atlas_bank_{name}"))
+        tables.append(compare_abilities(responses, bank, theirs, lineages, n_draws=n_draws))
+    return pd.concat(tables).rename_axis("statistic")
+
+
+def order_of_difficulty(bank: Bank, *, clean: CleanData, n_draws: int) -> pd.DataFrame:
+    """Do other calibration models put the bank's items in the same order?
+
+    One half of the lineages is the reference. The other is calibrated whole, with one model per lineage, on
+    its most accurate fifth, the `frontier`, and on a `random` fifth, which shows what the smaller number
+    alone does. No model is on both sides.
+    """
+    responses = clean.responses(str(bank.name)).select(items=bank.items.index)
+    lineages = clean.models().loc[responses.models, "lineage"]
+    half = group_folds(lineages, 2, seed=0) == 0
+    accuracy = responses.accuracy()[half].round(9)
+    count = round(FRONTIER_SHARE * len(accuracy))
+    populations = {
+        "all": accuracy.index,
+        "one per lineage": one_per_lineage(lineages[half]),
+        "frontier": accuracy.nlargest(count).index,
+        "random": accuracy.sample(count, random_state=0).index,
+    }
+    others = {name: responses.select(models=models) for name, models in populations.items()}
+    return order_agreement(responses.select(models=half.index[~half]), others, n_draws=n_draws)
+
+
+def later_agents_order(clean: CleanData, *, n_draws: int) -> pd.DataFrame:
+    """The same on SWE-bench Verified, between its submissions and the agents whose LLMs came after them."""
+    earlier, later = clean.responses("swebench_verified"), clean.responses("openhands_swebench")
+    dates = clean.models()["date"]
+    frontier = later.select(
+        models=later.models[dates[later.models].dt.year > dates[earlier.models].max().year]
+    )
+    return order_agreement(earlier, {"frontier": frontier}, n_draws=n_draws)
+
+
+def order_agreement(reference: Responses, others: dict[str, Responses], *, n_draws: int) -> pd.DataFrame:
+    """Spearman's correlation of each population's item parameters with the reference's. Items are resampled.
+
+    `share_right` gives the 1PL's order of difficulty. `difficulty` and `slope` are the 3PL's.
+    """
+
+    def parameters(responses: Responses) -> pd.DataFrame:
+        with warnings.catch_warnings(action="ignore", category=IrtbenchWarning):  # few models are the point
+            items = calibrate(responses, "3pl", filter_items=False).items
+        return items[list(_ORDERS.values())].round(4)
+
+    def correlations(both: pd.DataFrame) -> dict[str, float]:
+        ranks = rankdata(both.to_numpy(), axis=0)
+        return dict(zip(_ORDERS, np.corrcoef(ranks.T).diagonal(len(_ORDERS)), strict=True))
+
+    fixed = parameters(reference)
+    tables = {}
+    for name, responses in others.items():
+        both = pd.concat([fixed, parameters(responses)], axis=1)
+        table = bootstrap_statistics(correlations, both, both.index.to_series(), n_draws=n_draws)
+        tables[name] = table.assign(models=len(responses.models))
+    return pd.concat(tables, names=["population", "statistic"])
+
+
+def fit_curves(responses: Responses, model: str | None = None, **options: Any) -> Bank:
+    """`calibrate`, with no warning but of convergence: the samples are small or narrow on purpose."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?!.*converge)", IrtbenchWarning)
+        return calibrate(responses, model, **options)
+
+
+def default_bank(training: Responses) -> Bank:
+    """The bank that `irtbench fit` would make."""
+    return with_predictor(with_scores(fit_curves(training), training), training)

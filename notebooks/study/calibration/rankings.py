@@ -15,9 +15,9 @@ from irtbench.irt.simulate import simulate_responses
 from irtbench.resampling import Z, bootstrap_weights
 from irtbench.responses import Responses
 from study.calibration.banks import by_bank
-from study.clean import CleanData
 from study.datasets import DATASETS, V1
 from study.intervals import bootstrap_statistics, group_folds, percentile_table
+from study.workspace import CleanData
 
 RANKS_MOVED = 10
 N_LEADERS = 100

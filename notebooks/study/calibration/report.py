@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from study.datasets import V1_FULL, joining, title
-from study.latex import (
+from study.ledger import Claim, limits, published, published_difference
+from study.reporting import (
     Tex,
     benchmark_table,
     cell,
@@ -14,13 +15,11 @@ from study.latex import (
     number,
     percent,
     require,
+    sentences,
     span,
     table,
 )
-from study.ledger import Claim, limits
-from study.markdown import sentences
-from study.published import published, published_difference
-from study.results import Results
+from study.workspace import Results
 
 # Each statistic's label and digits. Shares, with no digits, are printed as percentages.
 _RANKINGS = {

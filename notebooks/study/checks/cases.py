@@ -13,9 +13,8 @@ from irtbench.calibration.calibrate import calibrate
 from irtbench.irt.simulate import simulate_responses
 from irtbench.parallel import run_tasks
 from irtbench.responses import Responses
-from study.clean import CleanData
 from study.intervals import group_folds
-from study.results import Results
+from study.workspace import CleanData, Results
 
 N_FOLDS = 3
 

@@ -16,9 +16,9 @@ from irtbench.parallel import run_tasks, task_seeds
 from irtbench.resampling import bootstrap_weights, percentile_interval
 from irtbench.responses import Responses, require_binary
 from study.checks.cases import Case, Fold
-from study.clean import CleanData
 from study.datasets import DATASETS
 from study.intervals import bootstrap_rows, mean_of_replicates, percentile_table
+from study.workspace import CleanData
 
 HIDDEN_SHARE = 0.2
 _SUREST = 1e-6

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from study.datasets import V1, V1_FULL, joining, title
-from study.latex import Tex, benchmark_table, cell, cells, macros, number, require, span, table
-from study.ledger import Claim, limits
-from study.markdown import sentences
-from study.published import published, published_difference, published_range
-from study.results import Results
+from study.ledger import Claim, limits, published, published_difference, published_range
+from study.reporting import Tex, benchmark_table, cell, cells, macros, number, require, sentences, span, table
+from study.workspace import Results
 
 _REPORTED_COMPONENTS = 16
 

@@ -21,8 +21,10 @@ from irtbench.sampling.gate import GateTest
 from irtbench.sampling.race import race
 from irtbench.sampling.replay import plan, replay, replay_tests
 from irtbench.sampling.sampled_test import AccuracyTest
-from study.accuracy import cells, forward
-from study.clean import CleanData
+from study.accuracy import forward
+from study.calibration.banks import default_bank
+from study.short_tests import AGENTS, LATER, make_cell
+from study.workspace import CleanData
 
 ALL_AGENTS = "all_agents"
 GAIA = "openhands_gaia"
@@ -49,15 +51,15 @@ class Field:
 def make_field(clean: CleanData, name: str) -> Field:
     """A benchmark's later models, the agents of 2026, or all of SWE-bench Verified's submissions."""
     if name == ALL_AGENTS:
-        return Field(clean.responses(cells.AGENTS).to_frame(), None)
+        return Field(clean.responses(AGENTS).to_frame(), None)
     later = forward.later_agents(clean)
     if name == forward.NEW_AGENTS:
         return Field(later.to_frame(), forward.released_bank(clean))
     if name == GAIA:
         everyone = clean.responses(GAIA).to_frame()
         return Field(everyone[everyone.index.isin(later.models)], None)
-    cell = cells.make_cell(clean, name, cells.LATER)
-    return Field(cell.tested.to_frame(), cells.default_bank(cell.training))
+    cell = make_cell(clean, name, LATER)
+    return Field(cell.tested.to_frame(), default_bank(cell.training))
 
 
 def gates(field: Field, n_baselines: int, n_candidates: int) -> pd.DataFrame:

@@ -5,10 +5,20 @@ from collections.abc import Iterator
 import pandas as pd
 
 from study.decisions.replays import GAIA
-from study.latex import Tex, cell, macros, number, percent, require, span
 from study.ledger import Claim, limits
-from study.markdown import interval, markdown_table, sentences
-from study.results import Results
+from study.reporting import (
+    Tex,
+    cell,
+    macros,
+    markdown_table,
+    number,
+    percent,
+    plain_interval,
+    require,
+    sentences,
+    span,
+)
+from study.workspace import Results
 
 FIELDS = {
     "openhands_swebench": "SWE-bench, 2026",
@@ -115,14 +125,16 @@ def manual_table(results: Results) -> str:
         rows.append(
             {
                 "Models": FIELDS[field],
-                "Gate: same verdict": interval(same.loc[field, "none", "any"], ".1%"),
+                "Gate: same verdict": plain_interval(same.loc[field, "none", "any"], ".1%"),
                 "Items, gap under 2": f"{share.loc[(field, 'none', '0-2'), 'estimate']:.0%}",
-                "Items, gap 10 or more": interval(share.loc[field, "none", "10+"], ".0%"),
+                "Items, gap 10 or more": plain_interval(share.loc[field, "none", "10+"], ".0%"),
                 "The same with a bank": f"{share.loc[with_bank, 'estimate']:.0%}"
                 if with_bank in share.index
                 else "",
-                "Race: within 1 point": interval(_of(results, "race", "right").loc[field], ".0%"),
-                "Median share of runs": interval(_of(results, "race", "median_share").loc[field], ".0%"),
+                "Race: within 1 point": plain_interval(_of(results, "race", "right").loc[field], ".0%"),
+                "Median share of runs": plain_interval(
+                    _of(results, "race", "median_share").loc[field], ".0%"
+                ),
             }
         )
     return f"{markdown_table(pd.DataFrame(rows))}\n\n{sentences(results, [epochs, costs], _OTHERS)}"

@@ -23,12 +23,12 @@ from irtbench.invariance.protocol import (
 from irtbench.invariance.regimes import domain_profile, item_domains
 from irtbench.parallel import run_tasks, task_seeds
 from irtbench.responses import Responses
-from study.clean import CleanData
 from study.dif.effects import describe_findings, large_share
 from study.dif.regimes import Population, describe_clustering
 from study.intervals import jackknife, summarise_runs
-from study.sources.bbh import BBH_ITEMS
+from study.sources.matrices import BBH_ITEMS
 from study.sources.scores import BBH_SIZES
+from study.workspace import CleanData
 
 POOL_SHARE = 0.25
 

@@ -14,9 +14,9 @@ from irtbench.invariance.protocol import (
 )
 from irtbench.parallel import run_tasks, task_seeds
 from irtbench.responses import Responses
-from study.clean import CleanData
 from study.dif.regimes import MAIN, Population, architectures, describe_clustering, find_populations
 from study.intervals import flagged_shares, summarise_runs
+from study.workspace import CleanData
 
 KNOWN_GROUPS = {
     "any_size": "Qwen2, Llama: all sizes",

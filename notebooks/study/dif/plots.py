@@ -10,8 +10,8 @@ from irtbench.plots import BLACK, GREEN, GREY, ORANGE, PURPLE, SKY, new_figure
 from study.dif.effects import KNOWN_GROUPS
 from study.dif.regimes import MAIN, TITLES
 from study.drawing import draw_estimates
-from study.published import published
-from study.results import Results
+from study.ledger import published
+from study.workspace import Results
 
 _ARCHITECTURES = {"Llama": ORANGE, "Qwen2": SKY, "Mistral": GREEN, "Gemma2": PURPLE, "other": "#DDDDDD"}
 _POOLS = {

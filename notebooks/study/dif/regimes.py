@@ -24,12 +24,11 @@ from irtbench.invariance.protocol import (
 from irtbench.invariance.regimes import SRRC, variance_explained
 from irtbench.parallel import run_tasks
 from irtbench.responses import Responses
-from study.clean import CleanData
 from study.datasets import V1
 from study.intervals import bootstrap_rows, bootstrap_statistics, percentile_table
-from study.sources.bbh import USER_BBH
-from study.sources.matrices import BBH_SUBTASK
+from study.sources.matrices import BBH_SUBTASK, USER_BBH
 from study.sources.scores import BBH_SIZES
+from study.workspace import CleanData
 
 TITLES = {
     "bbh_full": "Full BBH",

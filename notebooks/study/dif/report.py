@@ -6,13 +6,23 @@ from typing import Any
 import pandas as pd
 
 from study.dif.regimes import MAIN, NORMAL_SEPARATION, TITLES
-from study.latex import Tex, Text, cell, interval, macros, number, percent, require, table, tabular
-from study.ledger import Claim, limits
-from study.markdown import sentences
-from study.published import Published, published
-from study.results import Results
-from study.sources.bbh import BBH_ITEMS
-from study.sources.bbh import USER_BBH as FULL_BBH
+from study.ledger import Claim, Published, limits, published
+from study.reporting import (
+    Tex,
+    Text,
+    cell,
+    interval,
+    macros,
+    number,
+    percent,
+    require,
+    sentences,
+    table,
+    tabular,
+)
+from study.sources.matrices import BBH_ITEMS
+from study.sources.matrices import USER_BBH as FULL_BBH
+from study.workspace import Results
 
 _TRACKING = "bbh_tracking"
 _SUBSTITUTES = [_TRACKING, "mmlu_pro_math", "v1"]

@@ -17,10 +17,10 @@ from irtbench.irt.simulate import simulate_responses
 from irtbench.parallel import run_tasks, task_seeds
 from irtbench.resampling import sample_and_resamples
 from irtbench.responses import Responses
-from study.clean import CleanData
 from study.drift.subtasks import short_architectures
 from study.intervals import flagged_shares, mean_of_replicates, percentile_table
-from study.sources.bbh import BBH_ITEMS
+from study.sources.matrices import BBH_ITEMS
+from study.workspace import CleanData
 
 LLAMA, MISTRAL = "Llama 5-9B", "Mistral 5-9B"
 CONTRASTS = {

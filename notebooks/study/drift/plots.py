@@ -28,7 +28,7 @@ from study.datasets import title
 from study.drawing import draw_estimates
 from study.drift.items import CONTRASTS, CONTROLS
 from study.drift.report import look_up, short_name
-from study.results import Results
+from study.workspace import Results
 
 PARAMETERS = ("difficulty", "discrimination")
 _PANELS = list(product(("bbh", "math"), PARAMETERS))

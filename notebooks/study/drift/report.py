@@ -10,11 +10,21 @@ from irtbench.invariance.drift_agreement import MEAN
 from study.datasets import title
 from study.drift.items import CONTRASTS, CONTROLS
 from study.drift.subtasks import ARCHITECTURES, COHORTS
-from study.latex import Tex, Text, cell, escape, macros, number, percent, require, table, tabular
-from study.ledger import Claim, limits
-from study.markdown import sentences
-from study.published import Published, published
-from study.results import Results
+from study.ledger import Claim, Published, limits, published
+from study.reporting import (
+    Tex,
+    Text,
+    cell,
+    escape,
+    macros,
+    number,
+    percent,
+    require,
+    sentences,
+    table,
+    tabular,
+)
+from study.workspace import Results
 
 _INDEXES = {
     "drift/agreement": ["benchmark", "grouping", "first", "second", "statistic"],

@@ -21,10 +21,10 @@ from irtbench.invariance.drift_agreement import (
 from irtbench.invariance.groups import effective_lineages
 from irtbench.irt.beta import BetaFit, fit_beta_joint, fit_beta_marginal
 from irtbench.resampling import percentile_interval
-from study.clean import CleanData
 from study.datasets import joining
-from study.sources.models import one_per_lineage
+from study.intervals import one_per_lineage
 from study.sources.scores import chance_levels
+from study.workspace import CleanData
 
 COHORTS = ("Q2-2024", "Q3-2024", "Q4-2024", "Q1-2025")
 ARCHITECTURES = ("Llama", "Qwen2", "Mistral", "Gemma2")

@@ -6,11 +6,9 @@ import pandas as pd
 
 from study.datasets import title
 from study.flaws.suspects import DIFFICULTY, GAIN, HELD_OUT
-from study.latex import Tex, cell, macros, number, percent, require, span
-from study.ledger import Claim, limits
-from study.markdown import sentences
-from study.published import published, published_difference
-from study.results import Results
+from study.ledger import Claim, limits, published, published_difference
+from study.reporting import Tex, cell, macros, number, percent, require, sentences, span
+from study.workspace import Results
 
 
 def claims(results: Results) -> Iterator[Claim]:

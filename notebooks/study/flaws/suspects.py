@@ -11,8 +11,8 @@ from scipy.special import expit, log_expit
 from irtbench.irt.suspects import flaw_signals, item_evidence, suspicion
 from irtbench.resampling import percentile_interval, sample_and_resamples
 from irtbench.responses import Responses
-from study.clean import CleanData
 from study.intervals import shares
+from study.workspace import CleanData
 
 # Set before any label was compared with a signal. A set that says nothing about a signal leaves its weight.
 PRIOR = pd.Series({"difficulty": 0.3, "correlation": 3.0, "misfit": 0.5, "agreement": 1.5, "domain": 1.0})

@@ -11,10 +11,10 @@ from irtbench.parallel import run_tasks
 from irtbench.responses import Responses
 from irtbench.sampling.predictor import with_predictor
 from irtbench.sampling.replay import replay
-from study.accuracy.cells import AGENTS, STRONGER, default_bank, fit_curves, make_cell
-from study.accuracy.outcomes import outcomes, runs_each, summarise
-from study.clean import CleanData
+from study.calibration.banks import default_bank, fit_curves
 from study.holdouts.crossed import INFORMATION, LENGTH, RANDOM, Arm
+from study.short_tests import AGENTS, STRONGER, make_cell, outcomes, runs_each, summarise
+from study.workspace import CleanData
 
 CUT = pd.Timestamp("2024-05-01")
 OLD, FRESH, WEAK, RENEWED, REFITTED = "old", "fresh", "recent but weak", "renewed", "refitted"

@@ -27,10 +27,10 @@ from irtbench.bank.curves import LIMIT
 from irtbench.parallel import run_tasks
 from irtbench.resampling import Z
 from irtbench.responses import Responses
-from study.accuracy import cells
-from study.accuracy.outcomes import as_runs, outcomes, repeated, summarise
-from study.clean import CleanData
+from study.calibration.banks import fit_curves
 from study.intervals import group_folds
+from study.short_tests import STRONGER, as_runs, make_cell, outcomes, repeated, summarise
+from study.workspace import CleanData
 
 FACTORS = ["curves", "filters", "selection", "correction"]
 SELECTIONS = RANDOM, INFORMATION, FIXED = ("random", "information", "fixed list")
@@ -60,8 +60,8 @@ def slope_controls(clean: CleanData, benchmarks: Sequence[str], *, runs: int, n_
 
 
 def _controls(clean: CleanData, runs: int, benchmark: str) -> pd.DataFrame:
-    cell, everyone = cells.make_cell(clean, benchmark, cells.STRONGER), clean.responses(benchmark)
-    fit = partial(cells.fit_curves, filter_items=False)
+    cell, everyone = make_cell(clean, benchmark, STRONGER), clean.responses(benchmark)
+    fit = partial(fit_curves, filter_items=False)
 
     def test(bank: Bank, training: Responses, tested: Responses, runs: int) -> pd.DataFrame:
         tables = Arm(bank, training, RANDOM).run(tested, runs)

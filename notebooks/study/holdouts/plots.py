@@ -6,8 +6,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from irtbench.plots import BLACK, BLUE, ORANGE, RED, new_figure
-from study.accuracy.cells import NONE, STRONGER
-from study.accuracy.outcomes import POOLED
 from study.datasets import title
 from study.drawing import draw_estimates
 from study.holdouts.ageing import (
@@ -22,7 +20,8 @@ from study.holdouts.ageing import (
 )
 from study.holdouts.crossed import SELECTIONS
 from study.holdouts.report import arms, by_age, by_quarter
-from study.results import Results
+from study.short_tests import NONE, POOLED, STRONGER
+from study.workspace import Results
 
 _PANELS = (
     (STRONGER, "coverage", "(a) Coverage (%),\nstronger models", "{:.0f}", (95, 0)),

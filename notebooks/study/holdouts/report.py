@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from study.accuracy.cells import FAMILY, LATER, NONE, STRONGER
-from study.accuracy.outcomes import POOLED
 from study.adaptive.replication import ABILITY, BANK_ACCURACY
 from study.datasets import joining
 from study.holdouts.ageing import (
@@ -21,11 +19,10 @@ from study.holdouts.ageing import (
 )
 from study.holdouts.crossed import ALL_STRENGTHS, BORROWED, FIXED, INFORMATION, POSITIVE, RANDOM, SHRUNK
 from study.holdouts.withholding import ALL_MODELS, LATE, MIXTRAL, THEIR_MIXTRAL
-from study.latex import Tex, benchmark_table, macros, number, percent, require, span, table
-from study.ledger import Claim, limits
-from study.markdown import sentences
-from study.published import published_ratio
-from study.results import Results
+from study.ledger import Claim, limits, published_ratio
+from study.reporting import Tex, benchmark_table, macros, number, percent, require, sentences, span, table
+from study.short_tests import FAMILY, LATER, NONE, POOLED, STRONGER
+from study.workspace import Results
 
 # Arms of the crossed experiment, as curves, filters, selection and correction.
 PLAIN = ("1pl", "off", RANDOM, "without")

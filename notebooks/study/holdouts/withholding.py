@@ -6,12 +6,12 @@ from functools import partial
 import pandas as pd
 
 from irtbench.parallel import run_tasks
-from study.accuracy.cells import fit_curves
-from study.accuracy.outcomes import intervals, resample
 from study.adaptive.replication import ABILITY, BANK_ACCURACY, RANDOM_LENGTH, THRESHOLDS, Holdout
-from study.clean import CleanData
+from study.calibration.banks import fit_curves
 from study.holdouts.ageing import CUT, population
 from study.intervals import group_folds
+from study.short_tests import intervals, resample
+from study.workspace import CleanData
 
 BENCHMARK = "arc"
 AT_RANDOM, MIXTRAL, THEIR_MIXTRAL, LATE = "at random", "Mixtral", "Mixtral, ATLAS's matrix", "from May 2024"

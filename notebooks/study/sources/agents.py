@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import expit
 
 from irtbench.responses import Responses
-from study.clean import Accounting, Collection
+from study.workspace import Accounting, Collection
 
 # Each LLM's spellings, in an id that is lower case and has only letters and digits. The first match counts.
 _LLMS = {

@@ -6,14 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from irtbench.errors import InputError
-from study.clean import Accounting, CleanData, Collection
 from study.datasets import DATASETS
 from study.sources import scores
 from study.sources.models import cohort, declared_parents, describe_grouping, model_table
 from study.sources.pinned import fetch_sources, read_manifest
 from study.sources.released_results import published_tables
 from study.sources.synthetic import simulate_collection
-from study.workspace import WORKDIR_VARIABLE, Workspace
+from study.workspace import WORKDIR_VARIABLE, Accounting, CleanData, Collection, Workspace
 
 SIMULATED_VARIABLE = "IRTBENCH_SIMULATED"
 

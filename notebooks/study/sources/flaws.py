@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import expit
 
 from irtbench.responses import Responses
-from study.clean import Accounting, Collection
+from study.workspace import Accounting, Collection
 
 LETTERS = np.array(list("ABCD"))
 _MODELS = slice(4, 18)  # the columns after the 14 models are derived from them

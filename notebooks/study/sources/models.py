@@ -140,11 +140,6 @@ def is_sealed(lineage: str) -> bool:
     return int(hashlib.sha256(lineage.encode()).hexdigest(), 16) % 1000 < 1000 * SEALED_SHARE
 
 
-def one_per_lineage(lineages: pd.Series | pd.DataFrame, seed: int = 0) -> pd.Index:
-    """A random model of each lineage; or, given a table, of each combination of its columns."""
-    return lineages.sort_index().sample(frac=1, random_state=seed).drop_duplicates().index.sort_values()
-
-
 def describe_grouping(groups: pd.Series) -> dict[str, float]:
     """How a grouping divides the models: the count, and the shares alone and in the largest group."""
     sizes = groups.value_counts()

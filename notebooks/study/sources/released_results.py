@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from study.clean import Accounting
 from study.datasets import SUBTASK_BENCHMARKS, V1, V1_FULL
 from study.sources.matrices import doc_ids
+from study.workspace import Accounting
 
 
 def published_tables(raw: Path, account: Accounting) -> dict[str, pd.DataFrame]:

@@ -3,17 +3,9 @@
 import pandas as pd
 
 from study.datasets import DATASETS, joining, title
-from study.latex import (
-    Tex,
-    macros,
-    number,
-    percent,
-    table,
-    tabular,
-)
-from study.markdown import sentences
-from study.results import Results
+from study.reporting import Tex, macros, number, percent, sentences, table, tabular
 from study.sources.models import SEALED_SHARE
+from study.workspace import Results
 
 
 @macros

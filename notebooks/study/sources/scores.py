@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from irtbench.errors import InputError, name_some, warn
 from irtbench.tool.readers.files import read_text
-from study.clean import Accounting, Collection
+from study.workspace import Accounting, Collection
 
 # From the leaderboard's own description of its tasks. MATH has free answers.
 OPTIONS: dict[str, dict[str, int | None]] = {

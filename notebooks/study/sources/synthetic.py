@@ -5,11 +5,11 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from irtbench.responses import Responses
-from study.clean import Accounting, Collection
 from study.datasets import DATASETS, V1, V1_FULL
 from study.sources.matrices import BBH_SUBTASK
 from study.sources.models import cohort, model_table
 from study.sources.scores import OPTIONS, V1_SCORES, V2_SCORES
+from study.workspace import Accounting, Collection
 
 _N_MODELS = 900
 _N_ORGANISATIONS = 240

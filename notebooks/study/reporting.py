@@ -1,15 +1,16 @@
-"""What a `report.py` is written with: numbers and tables as LaTeX, their marks, and guards."""
+"""What a `report.py` is made of: numbers and tables for the paper, findings for notebooks, and guards."""
 
 import math
+import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from study.datasets import title
-from study.results import Results
+from study.workspace import Results
 
 _SPECIAL = {
     "\\": r"\textbackslash{}",
@@ -20,6 +21,7 @@ _SPECIAL = {
     "|": r"\textbar{}",
     **{character: "\\" + character for character in "&%$#_{}"},
 }
+_PLAIN = {r"\ensuremath{-}": "−", "{,}": ",", r"\%": "%", r"\,": " ", r"\$": "USD ", "--": "–", "~": " "}
 
 
 @dataclass(frozen=True)
@@ -123,3 +125,45 @@ def benchmark_table(rows: Mapping[str, pd.Series], names: Sequence[str]) -> Tex:
     """`rows` holds ready-formatted cells by label, each indexed by benchmark. A missing one is a dash."""
     lines = [[label, *row.reindex(names, fill_value="--")] for label, row in rows.items()]
     return tabular(pd.DataFrame(lines, columns=["", *map(title, names)]))
+
+
+def markdown_table(cells: pd.DataFrame) -> str:
+    """A table of ready-formatted cells, without the index."""
+    rows = [cells.columns, ["---"] * cells.shape[1], *cells.to_numpy()]
+    return "\n".join(
+        "| " + " | ".join(re.sub(r"([|<*_\\])", r"\\\1", str(cell)) for cell in row) + " |" for row in rows
+    )
+
+
+def plain_interval(row: pd.Series, style: str) -> str:
+    """A row's `estimate [low, high]`, each in a format such as `.0%`."""
+    return f"{row['estimate']:{style}} [{row['low']:{style}}, {row['high']:{style}}]"
+
+
+def bullets(points: list[str], *, simulated: bool) -> str:
+    """A notebook's findings as a list, under a warning if the data are simulated."""
+    heading = "**The data are simulated.**\n\n" if simulated else ""
+    return heading + "\n".join(f"- {point}" for point in points)
+
+
+def sentences(results: Results, functions: Iterable[Macros], points: list[str], headline: str = "") -> str:
+    """A notebook's findings as `bullets`, with each `<name>` filled from the macros of `functions`.
+
+    Their guards and the `headline` speak of the real results, so they are silent on simulated ones.
+    """
+    with warnings.catch_warnings(action="ignore" if results.simulated else "always", category=FindingChanged):
+        values = {name: text for function in functions for name, text in function(results).items()}
+    text = bullets([filled(point, values) for point in points], simulated=results.simulated)
+    return f"### {filled(headline, values)}\n\n{text}" if headline and not results.simulated else text
+
+
+def filled(template: str, values: Mapping[str, Tex]) -> str:
+    """The template with each `<macro.name>` replaced by that macro, as plain text."""
+
+    def plain(match: re.Match[str]) -> str:
+        text = str(values[match[1]])
+        for latex, character in _PLAIN.items():
+            text = text.replace(latex, character)
+        return text
+
+    return re.sub(r"<(\w+\.[\w.]+)>", plain, template)
