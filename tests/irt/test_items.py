@@ -10,9 +10,9 @@ from scipy import stats
 
 from irtbench.errors import InputError
 from irtbench.irt.dependence import (
+    correlation_blocks,
     design_effect,
     local_dependence,
-    pairwise_correlations,
     residual_eigenvalues,
     residuals,
 )
@@ -34,7 +34,8 @@ def test_pairwise_correlations_equal_pandas(seed, missing, width):
     rng = np.random.default_rng(seed)
     values = np.where(rng.random((25, width)) < missing, np.nan, rng.normal(size=(25, width)))
     expected = pd.DataFrame(values).corr(min_periods=4)
-    np.testing.assert_allclose(pairwise_correlations(values.copy()), expected, atol=1e-7)
+    found = np.vstack([block for _, block in correlation_blocks(values)])
+    np.testing.assert_allclose(found, expected, atol=1e-7)
 
 
 def test_repeated_items_are_the_only_clusters():
@@ -127,3 +128,16 @@ def test_the_count_of_dependent_pairs_is_numpys():
     found = local_dependence(responses, bank)
     assert found.n_pairs == len(q3)
     assert found.n_above == pytest.approx((q3 - q3.mean() > found.threshold).sum(), abs=3)
+
+
+def test_dependence_is_found_among_more_items_than_the_eigenvalues_take():
+    bank = random_bank(15_001, "1pl")
+    frame = simulate_responses(bank, random_abilities(100)).to_frame()
+    middling = bank.items["b"].abs().nsmallest(2).index
+    frame[middling[0]] = frame[middling[1]]
+    responses = Responses.from_frame(frame)
+    found = local_dependence(responses, bank, threshold=0.99)
+    assert found.n_pairs == 15_001 * 15_000 / 2
+    assert set(found.pairs.loc[0, ["item", "other"]]) == set(middling)
+    with pytest.raises(InputError, match="at most 15,000 items"):
+        residual_eigenvalues(responses, bank)

@@ -1,5 +1,6 @@
 """What items still share once ability is accounted for: Yen's Q3, and the eigenvalues of its matrix."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +18,7 @@ from irtbench.parallel import row_blocks
 from irtbench.responses import Responses
 
 THRESHOLD = 0.2
-MOST_ITEMS_AT_ONCE = 15_000  # 900 MB of correlations
+_MOST_ITEMS_FOR_EIGENVALUES = 15_000  # 900 MB of correlations
 _FEWEST_SHARED = 4
 
 
@@ -56,12 +57,21 @@ def local_dependence(
     `abilities` come from `estimate_abilities`, and are WLE by default. `most_pairs` limits only the listing.
     """
     responses, bank = shared_items(responses, bank)
-    q3 = pairwise_correlations(residuals(responses, bank, abilities))
-    is_pair = np.triu(np.isfinite(q3), k=1)
-    n_pairs = int(is_pair.sum())
-    mean = float(q3.sum(where=is_pair, dtype=float) / n_pairs) if n_pairs else np.nan
-    links = sparse.coo_array(is_pair & (q3 > threshold + mean))
-    adjusted = pd.Series(q3[links.coords], dtype=float).nlargest(most_pairs) - mean
+    left = residuals(responses, bank, abilities)
+    # The matrix of Q3 is never held whole: one pass finds its mean, and a second the pairs far above that.
+    n_pairs, total = 0, 0.0
+    for rows, q3 in correlation_blocks(left):
+        is_pair = np.triu(np.isfinite(q3), rows.start + 1)
+        n_pairs += int(is_pair.sum())
+        total += float(q3.sum(where=is_pair, dtype=float))
+    mean = total / n_pairs if n_pairs else np.nan
+    parts = []
+    for rows, q3 in correlation_blocks(left):
+        above = np.triu(q3 > threshold + mean, rows.start + 1)
+        parts.append(sparse.coo_array((q3[above], above.nonzero()), shape=q3.shape))
+    links = sparse.vstack(parts, format="coo")
+
+    adjusted = pd.Series(links.data, dtype=float).nlargest(most_pairs) - mean
     item, other = (responses.items[end[adjusted.index]] for end in links.coords)
     pairs = pd.DataFrame({"item": item, "other": other, "q3": adjusted.to_numpy()})
 
@@ -82,38 +92,45 @@ def residuals(responses: Responses, bank: Bank, abilities: pd.DataFrame | None =
     return left
 
 
-def pairwise_correlations(values: np.ndarray) -> np.ndarray:
-    """Correlations of the columns, each pair over the rows that have both. Overwrites `values`."""
-    if values.shape[1] > MOST_ITEMS_AT_ONCE:
-        raise InputError(
-            f"This check holds every pair of items in memory, so it takes at most {MOST_ITEMS_AT_ONCE:,} "
-            f"items, not {values.shape[1]:,}. Select a random sample of them."
-        )
+def correlation_blocks(values: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """The columns' correlation matrix, some rows at a time. Each pair is over the rows that have both."""
     present = ~np.isnan(values)
-    x = np.nan_to_num(values, copy=False)
+    x = np.nan_to_num(values)
     x -= (x.sum(axis=0, dtype=float) / np.maximum(present.sum(axis=0), 1)).astype(x.dtype)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        if present.all() and len(x) >= _FEWEST_SHARED:
+    blocks = row_blocks(x.shape[1], x.shape[1], cells=2**22)
+    if present.all() and len(x) >= _FEWEST_SHARED:
+        with np.errstate(invalid="ignore"):
             x /= np.linalg.norm(x, axis=0)
-            return x.T @ x
-        x *= present
-        has, squares, result = present.astype(x.dtype), x * x, x.T @ x
-        for block in row_blocks(*result.shape, fewest=512):
-            n = has.T[block] @ has
-            sum_x, square_x = x.T[block] @ has, squares.T[block] @ has
-            sum_y, square_y = has.T[block] @ x, has.T[block] @ squares
-            spread_x, spread_y = square_x - sum_x**2 / n, square_y - sum_y**2 / n
-            correlation = (result[block] - sum_x * sum_y / n) / np.sqrt(spread_x) / np.sqrt(spread_y)
-            defined = (n >= _FEWEST_SHARED) & (spread_x > 1e-5 * square_x) & (spread_y > 1e-5 * square_y)
-            result[block] = np.where(defined, correlation, np.nan)
-    return result
+        return ((rows, x.T[rows] @ x) for rows in blocks)
+    x *= present
+    has, squares = present.astype(x.dtype), x * x
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def correlations(rows: slice) -> np.ndarray:
+        n = has.T[rows] @ has
+        sum_x, square_x = x.T[rows] @ has, squares.T[rows] @ has
+        sum_y, square_y = has.T[rows] @ x, has.T[rows] @ squares
+        spread_x, spread_y = square_x - sum_x**2 / n, square_y - sum_y**2 / n
+        correlation = (x.T[rows] @ x - sum_x * sum_y / n) / np.sqrt(spread_x) / np.sqrt(spread_y)
+        defined = (n >= _FEWEST_SHARED) & (spread_x > 1e-5 * square_x) & (spread_y > 1e-5 * square_y)
+        return np.where(defined, correlation, np.nan)
+
+    return ((rows, correlations(rows)) for rows in blocks)
 
 
 def residual_eigenvalues(
     responses: Responses, bank: Bank, abilities: pd.DataFrame | None = None, *, count: int = 5
 ) -> np.ndarray:
     """The largest eigenvalues of the Q3 matrix, largest first. All of them would sum to the item count."""
-    q3 = np.nan_to_num(pairwise_correlations(residuals(responses, bank, abilities)), copy=False)
+    left = residuals(responses, bank, abilities)
+    if left.shape[1] > _MOST_ITEMS_FOR_EIGENVALUES:
+        raise InputError(
+            "The eigenvalues need every pair of items in memory, so they take at most "
+            f"{_MOST_ITEMS_FOR_EIGENVALUES:,} items, not {left.shape[1]:,}. Select a random sample of them."
+        )
+    q3 = np.empty((left.shape[1], left.shape[1]), left.dtype)
+    for rows, block in correlation_blocks(left):
+        q3[rows] = np.nan_to_num(block)
     if len(q3) <= 10 * count:
         return np.linalg.eigvalsh(q3)[::-1][:count].astype(float)
     start = np.random.default_rng(0).normal(size=len(q3)).astype(q3.dtype)
