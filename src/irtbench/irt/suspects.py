@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import stats
 from scipy.special import logit
 
 from irtbench.answers import group_membership
@@ -46,52 +46,9 @@ def reading_list(responses: Responses, *, groups: pd.Series | None = None) -> pd
     return items.assign(place=np.arange(1, len(items) + 1)).drop(columns=["n_strong", "n_agreeing"])
 
 
-def item_evidence(responses: Responses, *, groups: pd.Series | None = None) -> pd.DataFrame:
-    """`suspect_items` and `strong_answers` side by side, in the order of the items."""
-    return suspect_items(responses, groups=groups).loc[responses.items].join(strong_answers(responses))
-
-
 def suspicion(signals: pd.DataFrame, weights: Mapping[str, float] = WEIGHTS) -> pd.Series:
+    """The weighted sum of `flaw_signals`."""
     return signals @ pd.Series(weights)
-
-
-def strong_answers(responses: Responses) -> pd.DataFrame:
-    """What the strong models did on each item.
-
-    Of an item's n respondents, the one with r stronger ones has weight exp(-r / (2 sqrt(n))). So nearly all
-    of 14 models count, and about the best 200 of 2,000.
-
-    Returns:
-        By item: the weighted `top_accuracy` and its effective sample `n_strong`; the `commonest_wrong`
-        answer, its weighted share as `agreement`, and `n_agreeing`. Those three need logged answers.
-    """
-    order = np.argsort(-model_strength(responses).to_numpy(), kind="stable")
-    parts, votes = [], []
-    for block in item_blocks(responses):
-        scores = responses.values[order, block]
-        weights = _rank_weights(scores >= 0)
-        with np.errstate(invalid="ignore"):
-            top_accuracy = (weights / weights.sum(axis=0) * np.nan_to_num(scores)).sum(axis=0).clip(0, 1)
-            n_strong = weights.sum(axis=0) ** 2 / np.square(weights).sum(axis=0)
-        parts.append(np.column_stack(np.broadcast_arrays(top_accuracy, n_strong)))
-        if responses.answers is not None:
-            weights = np.broadcast_to(weights, scores.shape)
-            rows, columns = np.nonzero((scores == 0) & (weights > _NEGLIGIBLE_WEIGHT))
-            vote = {
-                "item": responses.items[block][columns],
-                "commonest_wrong": responses.answers[order[rows], block.start + columns],
-                "share": weights[rows, columns] / weights.sum(axis=0)[columns],
-            }
-            votes.append(pd.DataFrame(vote))
-    table = pd.DataFrame(np.concatenate(parts), responses.items, ["top_accuracy", "n_strong"])
-    if responses.answers is None:
-        return table.assign(commonest_wrong=None, agreement=np.nan, n_agreeing=0)
-    shares = pd.concat(votes).groupby(["item", "commonest_wrong"])["share"]
-    tally = shares.agg(agreement="sum", n_agreeing="size").reset_index("commonest_wrong")
-    tally = tally.sort_values("agreement", ascending=False, kind="stable")
-    table = table.join(tally[~tally.index.duplicated()])
-    logged = pd.notna(responses.answers).any(axis=0)
-    return table.assign(agreement=table["agreement"].fillna(0.0).where(logged))
 
 
 def flaw_signals(items: pd.DataFrame, domains: pd.Series | None = None) -> pd.DataFrame:
@@ -120,14 +77,6 @@ def flaw_signals(items: pd.DataFrame, domains: pd.Series | None = None) -> pd.Da
     return pd.DataFrame(signals, index=items.index).fillna(0.0)
 
 
-def _rank_weights(answered: np.ndarray) -> np.ndarray:
-    """For rows sorted from the strongest. One column serves all if nothing is missing."""
-    if answered.all():
-        answered = answered[:, :1]
-    stronger = answered.cumsum(axis=0) - 1
-    return np.exp(-stronger / (2 * np.sqrt(answered.sum(axis=0).clip(min=1)))) * answered
-
-
 def _domain_excess(rate: pd.Series, domains: pd.Series) -> pd.Series:
     """The log of the rate among a domain's other items over the whole rate, shrunk towards 0."""
     if domains.nunique() < 2 or not rate.mean() > 0:
@@ -138,6 +87,7 @@ def _domain_excess(rate: pd.Series, domains: pd.Series) -> pd.Series:
 
 
 def _reasons(items: pd.DataFrame, signals: pd.DataFrame) -> pd.Series:
+    """For each item, a sentence on the signals that stand out."""
     missed = 1 - items["top_accuracy"]
     opening = missed.map("Missed by {:.0%} of the strong models".format).astype(object)
     agreement = [
@@ -159,12 +109,9 @@ def _reasons(items: pd.DataFrame, signals: pd.DataFrame) -> pd.Series:
     return pd.Series(["; ".join(filter(None, row)) + "." for row in zip(*clauses, strict=True)], items.index)
 
 
-def accuracy_without(responses: Responses, removed: pd.Index) -> pd.Series:
-    """Each model's score on the other items. Under `weights`, a subtask keeps its weight."""
-    if responses.weights is None:
-        return responses.select(items=responses.items.difference(removed)).accuracy()
-    values = np.where(responses.items.isin(removed), np.nan, responses.values)
-    return responses.replace(values=values).accuracy()
+def item_evidence(responses: Responses, *, groups: pd.Series | None = None) -> pd.DataFrame:
+    """`suspect_items` and `strong_answers` side by side, in the order of the items."""
+    return suspect_items(responses, groups=groups).loc[responses.items].join(strong_answers(responses))
 
 
 def suspect_items(responses: Responses, *, groups: pd.Series | None = None) -> pd.DataFrame:
@@ -182,78 +129,102 @@ def suspect_items(responses: Responses, *, groups: pd.Series | None = None) -> p
         negative correlation; and `suspect`, whether that holds at a false discovery rate of 5%.
         Items without a correlation, such as those that every model misses, come last.
     """
-    membership = None if groups is None else group_membership(responses.models, groups)
-    accuracy = responses.item_accuracy().to_numpy()
-    excess, counts = _total_excess(responses, accuracy)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        standing = (pd.Series(excess / counts).round(12).rank().to_numpy() - 0.5) / (counts > 0).sum()
-        thirds = np.array([standing < 1 / 3, standing > 2 / 3], dtype=float)
-        parts = [
-            _describe(responses.values[:, block], accuracy[block], excess, counts, thirds, membership)
-            for block in item_blocks(responses)
-        ]
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    table = pd.DataFrame(columns, index=responses.items)
-    table["p"] = stats.norm.cdf(table["correlation"] / table["se"])
-    table["suspect"] = stats.false_discovery_control(table["p"].fillna(1)) <= FALSE_DISCOVERY_RATE
+    standing = model_strength(responses).rank()
+    standing = (standing - 0.5) / standing.count()
+    correlation, se = _rest_correlations(responses, groups)
+    p = stats.norm.cdf(correlation / se)
+    columns = {
+        "n": (responses.values >= 0).sum(axis=0),
+        "accuracy": responses.item_accuracy(),
+        "weak": responses.select(models=responses.models[standing < 1 / 3]).item_accuracy(),
+        "strong": responses.select(models=responses.models[standing > 2 / 3]).item_accuracy(),
+        "correlation": correlation,
+        "se": se,
+        "p": p,
+        "suspect": stats.false_discovery_control(np.nan_to_num(p, nan=1)) <= FALSE_DISCOVERY_RATE,
+    }
+    table = pd.DataFrame(columns, responses.items)
     return table.sort_values("correlation", kind="stable", key=lambda column: column.round(12))
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def _rest_correlations(responses: Responses, groups: pd.Series | None) -> np.ndarray:
+    """Each item's correlation with strength on the other items, and its standard error. Shape (2, items)."""
+    by_lineage = group_membership(responses.models, groups)
+    accuracy = responses.item_accuracy().to_numpy()
+    excess, counts = (column[:, None] for column in _total_excess(responses))
+    parts = []
+    for block in row_blocks(len(accuracy), len(counts), fewest=16):
+        scores = responses.values[:, block].astype(float)
+        usable = (scores >= 0) & (counts > 1)
+        rest = (excess - (scores - accuracy[block])) / (counts - 1)
+        x, y, n = _standardised(scores, usable), _standardised(rest, usable), usable.sum(axis=0)
+        correlation = (x * y).sum(axis=0) / n
+        influence = by_lineage @ (x * y - correlation / 2 * (x * x + y * y))
+        # The sandwich is far too small for an item with few right answers. The permutation SE is its floor.
+        parts.append([correlation, np.maximum(np.linalg.norm(influence, axis=0) / n, 1 / np.sqrt(n - 1))])
+    return np.hstack(parts)
+
+
+def _standardised(values: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Mean 0 and SD 1 over a column's usable cells, and 0 elsewhere. A constant column is NaN."""
+    n, values = usable.sum(axis=0), np.where(usable, values, 0)
+    centred = (values - values.sum(axis=0) / n) * usable
+    spread = np.sqrt((centred**2).sum(axis=0) / n)
+    return centred / np.where(spread > 1e-9, spread, np.nan)
+
+
+def strong_answers(responses: Responses) -> pd.DataFrame:
+    """What the strong models did on each item.
+
+    Of an item's n respondents, the one with r stronger ones has weight exp(-r / (2 sqrt(n))). So nearly all
+    of 14 models count, and about the best 200 of 2,000.
+
+    Returns:
+        By item: the weighted `top_accuracy` and its effective sample `n_strong`; the `commonest_wrong`
+        answer, its weighted share as `agreement`, and `n_agreeing`. Those three need logged answers.
+    """
+    order = np.argsort(-model_strength(responses).to_numpy(), kind="stable")
+    scores = responses.values[order]
+    answered = scores >= 0
+    weights = np.exp((1 - answered.cumsum(axis=0)) / (2 * np.sqrt(answered.sum(axis=0).clip(min=1))))
+    weights *= answered
+    total = pd.Series(weights.sum(axis=0), responses.items)
+    top_accuracy = (weights * np.fmax(scores, 0)).sum(axis=0) / total
+    table = pd.DataFrame(
+        {"top_accuracy": top_accuracy.clip(0, 1), "n_strong": total**2 / (weights**2).sum(axis=0)}
+    )
+    if responses.answers is None:
+        return table.assign(commonest_wrong=None, agreement=np.nan, n_agreeing=0)
+
+    rows, columns = np.nonzero((scores == 0) & (weights > _NEGLIGIBLE_WEIGHT))
+    votes = (weights[rows, columns] / total.iloc[columns]).to_frame("share")
+    votes["commonest_wrong"] = responses.answers[order[rows], columns]
+    tally = votes.groupby(["item", "commonest_wrong"])["share"].agg(agreement="sum", n_agreeing="size")
+    tally = tally.reset_index("commonest_wrong").sort_values("agreement", ascending=False, kind="stable")
+    table = table.join(tally[~tally.index.duplicated()])
+    logged = pd.notna(responses.answers).any(axis=0)
+    return table.assign(agreement=table["agreement"].fillna(0.0).where(logged))
 
 
 def model_strength(responses: Responses) -> pd.Series:
     """Each model's mean excess over the accuracy of the items that it answered. It needs no fit."""
-    excess, counts = _total_excess(responses, responses.item_accuracy().to_numpy())
+    excess, counts = _total_excess(responses)
     # Rounded so that equal models tie, whatever the order of the sum.
     return (pd.Series(excess, responses.models, name="strength") / counts).round(12)
 
 
-def item_blocks(responses: Responses) -> list[slice]:
-    """Runs of columns that are short enough that their working copies take little memory."""
-    return row_blocks(len(responses.items), len(responses.models), fewest=16)
-
-
-def _total_excess(responses: Responses, accuracy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _total_excess(responses: Responses) -> tuple[np.ndarray, np.ndarray]:
     """Each model's summed excess over the accuracy of the items that it answered, and their number."""
     answered = responses.values >= 0
     right = responses.values.sum(axis=1, where=answered, dtype=float)
-    return right - np.einsum("mi,i->m", answered, np.nan_to_num(accuracy)), answered.sum(axis=1)
+    expected = np.einsum("mi,i->m", answered, responses.item_accuracy().fillna(0))
+    return right - expected, answered.sum(axis=1)
 
 
-def _describe(
-    values: np.ndarray,
-    accuracy: np.ndarray,
-    excess: np.ndarray,
-    counts: np.ndarray,
-    thirds: np.ndarray,
-    membership: sparse.csr_array | None,
-) -> dict[str, np.ndarray]:
-    """The columns of `suspect_items` for some items. Arrays here have a row for each item."""
-    values = values.T
-    answered = values >= 0
-    scores = np.fmax(values, 0).astype(float)  # gaps become 0
-    weak, strong = (thirds @ scores.T) / (thirds @ answered.T.astype(float))
-    usable = (answered & (counts > 1)).astype(float)
-    n = usable.sum(axis=1)
-    rest = (excess - (scores - np.nan_to_num(accuracy)[:, None])) / np.maximum(counts - 1.0, 1)
-    x = _standardise(scores, usable, n)
-    y = _standardise(rest, usable, n)
-    correlation = np.vecdot(x, y) / n
-    influence = x * y - correlation[:, None] / 2 * (x * x + y * y)
-    if membership is not None:
-        influence = (membership @ influence.T).T
-    sandwich = np.sqrt(np.vecdot(influence, influence)) / n
-    return {
-        "n": answered.sum(axis=1),
-        "accuracy": accuracy,
-        "weak": weak,
-        "strong": strong,
-        "correlation": correlation,
-        # The sandwich is far too small for an item with few right answers. The permutation SE is its floor.
-        "se": np.maximum(sandwich, 1 / np.sqrt(n - 1)),
-    }
-
-
-def _standardise(values: np.ndarray, usable: np.ndarray, n: np.ndarray) -> np.ndarray:
-    """Mean 0 and SD 1 over a row's usable cells, and 0 elsewhere. A constant row is NaN."""
-    centred = (values - (np.vecdot(values, usable) / n)[:, None]) * usable
-    spread = np.sqrt(np.vecdot(centred, centred) / n)
-    return centred / np.where(spread > 1e-9, spread, np.nan)[:, None]
+def accuracy_without(responses: Responses, removed: pd.Index) -> pd.Series:
+    """Each model's score on the other items. Under `weights`, a subtask keeps its weight."""
+    if responses.weights is None:
+        return responses.select(items=responses.items.difference(removed)).accuracy()
+    values = np.where(responses.items.isin(removed), np.nan, responses.values)
+    return responses.replace(values=values).accuracy()

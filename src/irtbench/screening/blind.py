@@ -128,14 +128,12 @@ def _upper_tail(successes: np.ndarray, chances: np.ndarray) -> np.ndarray:
     if len(chances) > _MOST_EXACT_MODELS:
         # Unequal chances only thin the upper tail (Hoeffding, 1956), so the binomial errs high.
         return scipy.stats.binom.sf(successes - 1, len(chances), chances.mean(axis=0))
-    at_least = np.zeros((len(chances) + 1, len(successes)))
-    at_least[0] = 1
-    for chance in chances:
-        at_least[1:] = at_least[1:] * (1 - chance) + at_least[:-1] * chance
-    return at_least[successes, np.arange(len(successes))].clip(0, 1)
+    # Counted by the failures, since SciPy's `sf` rounds a small upper tail to 0.
+    return scipy.stats.poisson_binom.cdf(len(chances) - successes, 1 - chances.T)
 
 
 def _lucky_shares(run: Responses, options: np.ndarray) -> np.ndarray:
+    """By item, the share of its options that would pass the test if they were the key."""
     letters = list(ascii_uppercase[: options.max()])
     if run.answers is None or not pd.Series(run.answers.ravel()).dropna().isin(letters).all():
         return np.full(len(options), LEVEL)

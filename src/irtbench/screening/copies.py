@@ -33,78 +33,71 @@ class Copies:
 
 def find_copies(responses: Responses, residuals: np.ndarray) -> tuple[Copies, Copies]:
     """Near-copies among the models and among the items, given x - P(theta) for every cell."""
-    answered = responses.values >= 0
-    scores = np.fmax(responses.values, 0, dtype=np.float32)
-    left = np.nan_to_num(residuals).astype(np.float32)
+    scores, residuals = responses.values.astype(np.float32), residuals.astype(np.float32)
     dispersion = None
     if not responses.is_binary:
         # The size of a typical disagreement, where that of a right and a wrong answer is 1.
-        fitted = scores - left
-        dispersion = float(np.clip(np.square(left).sum() / (fitted * (1 - fitted)).sum(), 1e-6, 1))
-    by_model = _Rows(scores, left, answered, dispersion)
-    by_item = _Rows(scores.T.copy(), left.T.copy(), answered.T.copy(), dispersion)
-    return _copies(by_model, responses.models), _copies(by_item, responses.items)
+        fitted = scores - residuals
+        dispersion = float(np.clip(np.nansum(residuals**2) / np.nansum(fitted * (1 - fitted)), 1e-6, 1))
+    return (
+        _copied_rows(scores, residuals, responses.models, dispersion),
+        _copied_rows(scores.T.copy(), residuals.T.copy(), responses.items, dispersion),
+    )
 
 
-@dataclass(frozen=True)
-class _Rows:
-    """Scores and residuals with 0 for gaps. `dispersion` is None for scores of 0 and 1."""
+def _copied_rows(
+    scores: np.ndarray, residuals: np.ndarray, labels: pd.Index, dispersion: float | None
+) -> Copies:
+    """Compare each row with its closest. `dispersion` is None for scores of 0 and 1."""
+    unit = dispersion or 1.0
 
-    scores: np.ndarray
-    residuals: np.ndarray
-    answered: np.ndarray
-    dispersion: float | None
-
-    def compare(self, rows: np.ndarray, others: np.ndarray) -> pd.DataFrame:
-        """Each row's disagreements with its other. Unequal chances only thin the tail, so `p` errs high."""
-        blocks = row_blocks(len(rows), self.scores.shape[1])
-        parts = [self._disagreements(rows[block], others[block]) for block in blocks]
+    def compare(rows: np.ndarray, others: np.ndarray) -> pd.DataFrame:
+        pairs = (np.array([rows[block], others[block]]) for block in row_blocks(len(rows), scores.shape[1]))
+        parts = [_disagreements(scores[pair], residuals[pair], binary=dispersion is None) for pair in pairs]
         common, differ, expected = np.concatenate(parts, axis=1, dtype=float)
-        unit = self.dispersion or 1.0
         # Curves fitted to few answers understate the noise, so no agreement counts as rarer than a coin's.
         chance = (expected / unit / common.clip(min=1)).clip(0, 0.5)
+        # Unequal chances only thin the binomial's tail, so `p` errs high.
         p = bdtr(np.minimum(np.ceil(differ / unit), common), common.astype(int), chance)
-        differ = differ.astype(int) if self.dispersion is None else differ
+        differ = differ.astype(int) if dispersion is None else differ
         return pd.DataFrame({"common": common.astype(int), "differ": differ, "expected": expected, "p": p})
 
-    def _disagreements(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """The cells in common, their sum of squared differences, and that sum for independent answers."""
-        both = (self.answered[rows] & self.answered[others]).astype(np.float32)
-        x = self.scores[rows] * both
-        y = self.scores[others] * both
-        left_x = self.residuals[rows] * both
-        left_y = self.residuals[others] * both
-        p = x - left_x
-        q = y - left_y
-        common = both.sum(axis=1)
-        differ = np.vecdot(x - y, x - y)
-        expected = (p + q).sum(axis=1) - 2 * np.vecdot(p, q)
-        # Two models with no right answer must agree, whatever the curves' floors predict.
-        alike = np.minimum(np.vecdot(x, y), np.vecdot(both - x, both - y))
-        expected = np.minimum(expected, differ + 2 * alike)
-        if self.dispersion is not None:
-            # Mean scores vary less than single answers do, so their own residuals set the expectation.
-            observed = np.vecdot(p - q, p - q) + np.vecdot(left_x, left_x) + np.vecdot(left_y, left_y)
-            expected = np.minimum(expected, observed)
-        return np.array([common, differ, expected])
-
-
-def _copies(rows: _Rows, labels: pd.Index) -> Copies:
-    own = np.arange(len(labels))
-    twins = _closest(rows.residuals, mostly_answered=rows.answered.mean() > 0.5)
-    table = rows.compare(own, twins).set_axis(labels)
+    own, twins = np.arange(len(labels)), _closest(residuals)
+    table = compare(own, twins).set_axis(labels)
     table.insert(0, "twin", labels[twins])
     level = FALSE_ALARM_RATE / (len(labels) * (len(labels) - 1) / 2)
     # For mean scores, the share applies to the size of the differences, whose squares are summed.
-    share = MOST_DISAGREEMENT if rows.dispersion is None else MOST_DISAGREEMENT**2
+    share = MOST_DISAGREEMENT if dispersion is None else MOST_DISAGREEMENT**2
     alike = (table["differ"] <= share * table["expected"]) & (table["p"] < level)
     sample = np.random.default_rng(0).permutation(own)[:_SAMPLE]
-    reach = float((rows.compare(sample, sample)["p"] < level).mean())
+    reach = float((compare(sample, sample)["p"] < level).mean())
     return Copies(table[alike].sort_values("differ", kind="stable"), reach)
 
 
-def _closest(residuals: np.ndarray, *, mostly_answered: bool) -> np.ndarray:
+def _disagreements(scores: np.ndarray, residuals: np.ndarray, *, binary: bool) -> np.ndarray:
+    """By pair of rows: the cells in common, their sum of squared differences, and that sum if independent.
+
+    `scores` and `residuals` have shape (2, pairs, cells).
+    """
+    both = (scores >= 0).all(axis=0)
+    (x, y), (left_x, left_y) = np.where(both, scores, 0), np.where(both, residuals, 0)
+    p, q = x - left_x, y - left_y
+    differ = np.vecdot(x - y, x - y)
+    expected = (p + q).sum(axis=1) - 2 * np.vecdot(p, q)
+    # Two models with no right answer must agree, whatever the curves' floors predict.
+    alike = np.minimum(np.vecdot(x, y), np.vecdot(both - x, both - y))
+    expected = np.minimum(expected, differ + 2 * alike)
+    if not binary:
+        # Mean scores vary less than single answers do, so their own residuals set the expectation.
+        observed = np.vecdot(p - q, p - q) + np.vecdot(left_x, left_x) + np.vecdot(left_y, left_y)
+        expected = np.minimum(expected, observed)
+    return np.array([both.sum(axis=1), differ, expected])
+
+
+def _closest(residuals: np.ndarray) -> np.ndarray:
     """For each row, the other row at the smallest angle. Gaps are 0, so a small overlap counts little."""
+    mostly_answered = np.isnan(residuals).mean() < 0.5
+    residuals = np.nan_to_num(residuals)
     if mostly_answered and residuals.shape[1] > 3 * _SKETCH:
         # This random projection keeps the cosine of two twins to about 0.02.
         residuals = clarkson_woodruff_transform(residuals.T, _SKETCH, 0).T.astype(np.float32)
