@@ -4,11 +4,12 @@ The prediction may be a bank's curves or a judge's verdicts. It only narrows the
 sample. Arrays have a row per model and a column per item, with NaN where an item was not answered.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
+from scipy.special import chdtrc, gammaln, ndtri, stdtrit
 
 from irtbench.bank.bank import Bank
 from irtbench.errors import InputError, name_some
@@ -17,7 +18,7 @@ from irtbench.responses import Responses
 
 OWN = ["accuracy", "accuracy_low", "accuracy_high"]
 FULL = ["full_accuracy", "full_accuracy_low", "full_accuracy_high"]
-FEWEST_SAMPLED = 10  # fewer answers say too little of their own error, or of how they were chosen
+_FEWEST_SAMPLED = 10  # fewer answers say too little of their own error, or of how they were chosen
 FEW_GAPS = 0.1  # up to this share of the items, allowing for every gap being wrong or right is still useful
 _LEVEL = 0.0005  # of each check that items are a random sample
 
@@ -45,9 +46,7 @@ def own_score(responses: Responses) -> pd.DataFrame:
     one, and the interval uses the larger of the two. The limits allow for the `n_failed` trials, which have
     no score, being all wrong or all right.
     """
-    reported = pd.Series(np.nan, responses.models)
-    if responses.totals is not None:
-        reported = responses.totals["stderr"].reindex(responses.models)
+    reported = pd.Series(np.nan, responses.models) if responses.totals is None else responses.totals["stderr"]
 
     def estimate(run: Responses) -> np.ndarray:
         shares, accuracy = run.cell_weights(), run.accuracy().to_numpy()
@@ -56,17 +55,14 @@ def own_score(responses: Responses) -> pd.DataFrame:
         df = np.count_nonzero(sizes > 0, axis=1) - 1.0
         variance = (deviations**2).sum(axis=1) * (df + 1) / np.where(df > 0, df, np.nan)
         larger = np.fmax(variance, reported.to_numpy(dtype=float) ** 2)
-        quantile = Z if run.clusters is None else scipy.special.stdtrit(df, 0.975)
+        quantile = Z if run.clusters is None else stdtrit(df, 0.975)
         low, high = wilson_limits(accuracy, larger, (sizes**2).sum(axis=1), quantile)
         return np.array([accuracy, low, high, np.sqrt(variance)])
 
-    accuracy, low, high, se = estimate(responses)
-    if responses.failed is not None:
-        low = np.minimum(low, estimate(with_failures_as(responses, 0))[1])
-        high = np.maximum(high, estimate(with_failures_as(responses, 1))[2])
-    table = pd.DataFrame(np.transpose([accuracy, low, high]), responses.models, OWN)
-    table["accuracy_se"] = reported.astype(float).fillna(pd.Series(se, responses.models))
-    table.loc[from_short_test(responses), ["accuracy_low", "accuracy_high", "accuracy_se"]] = np.nan
+    columns = _allowing_for_failures(estimate, responses)
+    table = pd.DataFrame(columns.T, responses.models, [*OWN, "accuracy_se"])
+    table["accuracy_se"] = reported.fillna(table["accuracy_se"])
+    table.loc[_from_short_test(responses), ["accuracy_low", "accuracy_high", "accuracy_se"]] = np.nan
     return table.assign(
         n_items=(responses.values >= 0).sum(axis=1),
         n_failed=0 if responses.failed is None else responses.failed.sum(axis=1),
@@ -98,12 +94,12 @@ def judged_accuracy(labels: Responses, judge: Responses) -> pd.DataFrame:
 
     # On items like these the whole run is itself a sample. The labels show its spread, and the verdicts
     # how much clusters add to it.
-    shares = item_shares(labels)
+    shares = _item_shares(labels)
     spread = np.nansum(labels.cell_weights() * (labels.values - these[0][:, None]) ** 2, axis=1)
     deviations = shares * (verdicts - own[:, None])
     clustered, apart = ((cells**2).sum(axis=1) for cells in (_cluster_totals(judge, deviations), deviations))
     run_variance = spread * (shares @ shares) * (clustered / apart.clip(min=1e-300)).clip(min=1)
-    _, low, high = _allowing_for_failures(labels, verdicts, run_variance)
+    _, low, high = _allowing_for_failures(regression_estimate, labels, verdicts, run_variance)
     alike = these[0], *np.where(is_random, [np.minimum(low, these[1]), np.maximum(high, these[2])], np.nan)
     table = pd.DataFrame(np.transpose([*alike, *these]), labels.models, OWN + FULL)
     return table.assign(baseline_accuracy=own, n_items=(labels.values >= 0).sum(axis=1))
@@ -115,8 +111,8 @@ def whole_accuracy(part: Responses, predictions: np.ndarray, is_random: np.ndarr
     Where the answered items are no random sample, nothing says how far the prediction errs on the others.
     The limits are then NaN, or if the gaps are few, those of their being all wrong and all right.
     """
-    estimate, low, high = _allowing_for_failures(part, predictions)
-    shares = item_shares(part)
+    estimate, low, high = _allowing_for_failures(regression_estimate, part, predictions)
+    shares = _item_shares(part)
     wrong, right = with_failures_as(part, 0).values, with_failures_as(part, 1).values
     bounds = np.nan_to_num(wrong, nan=0) @ shares, np.nan_to_num(right, nan=1) @ shares
     few_gaps = np.isnan(wrong) @ shares <= FEW_GAPS
@@ -124,14 +120,13 @@ def whole_accuracy(part: Responses, predictions: np.ndarray, is_random: np.ndarr
     return np.array([estimate, np.minimum(low, estimate), np.maximum(high, estimate)])
 
 
-def _allowing_for_failures(
-    part: Responses, predictions: np.ndarray, run_variance: np.ndarray | None = None
-) -> np.ndarray:
-    estimate, low, high = regression_estimate(part, predictions, run_variance)
-    if part.failed is not None:
-        low = np.minimum(low, regression_estimate(with_failures_as(part, 0), predictions, run_variance)[1])
-        high = np.maximum(high, regression_estimate(with_failures_as(part, 1), predictions, run_variance)[2])
-    return np.array([estimate, low, high])
+def _allowing_for_failures(estimator: Callable[..., np.ndarray], run: Responses, *others: Any) -> np.ndarray:
+    """The rows of `estimator`, of which the second and third are limits, widened for the failed trials."""
+    rows = estimator(run, *others)
+    if run.failed is not None:
+        rows[1] = np.minimum(rows[1], estimator(with_failures_as(run, 0), *others)[1])
+        rows[2] = np.maximum(rows[2], estimator(with_failures_as(run, 1), *others)[2])
+    return rows
 
 
 def regression_estimate(
@@ -149,7 +144,7 @@ def regression_estimate(
 
     The limits are for these very items, or with the whole run's own `run_variance`, for items like them.
     """
-    scores, w, v = np.nan_to_num(part.values.astype(float)), item_shares(part), part.cell_weights()
+    scores, w, v = np.nan_to_num(part.values.astype(float)), _item_shares(part), part.cell_weights()
     answered = part.values >= 0
     n_answered = answered.sum(axis=1, keepdims=True)
 
@@ -171,7 +166,7 @@ def regression_estimate(
     if run_variance is not None:
         variance, one_miss = variance + run_variance, one_miss.clip(min=w @ w)
         least, most = np.zeros_like(least), np.ones_like(most)
-    quantile = scipy.special.stdtrit((n_answered[:, 0] - 2).clip(min=1), 0.975)
+    quantile = stdtrit((n_answered[:, 0] - 2).clip(min=1), 0.975)
     low, high = wilson_limits(estimate, variance, one_miss, quantile)
     # The predictions expect luck of everyone, but a model with none right so far may never be right.
     low[~(part.values > 0).any(axis=1)] = 0
@@ -193,7 +188,7 @@ def wilson_limits(
     return np.clip(low.round(12), 0, estimate), np.clip(high.round(12), estimate, 1)
 
 
-def from_short_test(responses: Responses) -> np.ndarray:
+def _from_short_test(responses: Responses) -> np.ndarray:
     """Which models' items a sampled test drew. Their chances were unequal, and only that test knows them."""
     return responses.models.isin(responses.protocol.get("sampled", []))
 
@@ -212,29 +207,37 @@ def could_be_random(part: Responses, traits: Iterable[np.ndarray]) -> np.ndarray
     size = len(part.items)
     domains = pd.Series(0, part.items) if part.domains is None else part.domains.fillna("")
     strata = np.zeros(size) if part.weights is None else domains.to_numpy()
-    passes = (chosen.sum(axis=1) >= FEWEST_SAMPLED) & (_runs_p(chosen, strata) > _LEVEL)
+    passes = (chosen.sum(axis=1) >= _FEWEST_SAMPLED) & (_runs_p(chosen, strata) > _LEVEL)
 
-    w, v = item_shares(part), asked.cell_weights()
+    w, v = _item_shares(part), asked.cell_weights()
     error = np.sqrt((v * (v - w).clip(min=0)).sum(axis=1))
     for trait in (np.arange(size), domains.map(domains.value_counts()).to_numpy(), *traits):
-        ranks = scipy.stats.rankdata(np.atleast_2d(trait).round(9), axis=1) / size
+        ranks = pd.DataFrame(np.atleast_2d(trait).round(9)).rank(axis=1).to_numpy() / size
         gap = np.abs(((v - w) * ranks).sum(axis=1))
-        passes &= gap <= scipy.stats.norm.isf(_LEVEL / 2) * error * ranks.std(axis=1) + 1e-9
-    return (passes & ~from_short_test(part)) | chosen.all(axis=1)
+        passes &= gap <= ndtri(1 - _LEVEL / 2) * error * ranks.std(axis=1) + 1e-9
+    return (passes & ~_from_short_test(part)) | chosen.all(axis=1)
 
 
 def _runs_p(chosen: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    """The chance of so few runs of chosen items, or of none, in each stratum, combined by Fisher's method."""
+    """The chance of so few runs of chosen items, or of none, in each stratum, combined by Fisher's method.
+
+    Of the C(size, n) ways to choose n items, C(size - n + 1, k) C(n - 1, k - 1) make k runs.
+    """
+
+    def log_choose(n: Any, k: Any) -> np.ndarray:
+        return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
     log_p = []
     for name in pd.unique(strata):
         marks = chosen[:, strata == name]
-        n, size = marks.sum(axis=1), marks.shape[1]
+        n, size = marks.sum(axis=1).clip(min=1)[:, None], marks.shape[1]
         n_runs = marks[:, 0] + (marks[:, 1:] & ~marks[:, :-1]).sum(axis=1)
-        p = np.where(
-            n > 0, scipy.stats.hypergeom.cdf(n_runs, size, size - n + 1, n), (1 - chosen.mean(axis=1)) ** size
-        )
-        log_p.append(np.log(p.clip(min=1e-300)))
-    return scipy.stats.chi2.sf(-2 * np.sum(log_p, axis=0), 2 * len(log_p))
+        k = np.arange(1, n_runs.max() + 1)
+        chances = np.exp(log_choose(size - n + 1, k) + log_choose(n - 1, k - 1) - log_choose(size, n))
+        so_few = chances.sum(axis=1, where=k <= n_runs[:, None])
+        p = np.where(n_runs > 0, so_few, (1 - chosen.mean(axis=1)) ** size)
+        log_p.append(np.log(p.clip(1e-300, 1)))
+    return chdtrc(2 * len(log_p), -2 * np.sum(log_p, axis=0))
 
 
 def on_items(
@@ -243,9 +246,7 @@ def on_items(
     """The scores, trials and failures on exactly these items, with these `weights` and `domains`."""
 
     def spread(cells: np.ndarray, absent: float) -> np.ndarray:
-        return (
-            pd.DataFrame(cells, columns=responses.items).reindex(columns=items, fill_value=absent).to_numpy()
-        )
+        return pd.DataFrame(cells, columns=responses.items).reindex(columns=items, fill_value=absent).values
 
     return Responses(
         spread(responses.values, np.nan),
@@ -273,7 +274,7 @@ def with_failures_as(responses: Responses, score: int, gaps: np.ndarray | None =
     return responses.replace(values=values, trials=scored + failed, failed=None)
 
 
-def item_shares(responses: Responses) -> np.ndarray:
+def _item_shares(responses: Responses) -> np.ndarray:
     """Each item's share of the benchmark's score."""
     size = len(responses.items)
     return np.full(size, 1 / size) if responses.weights is None else responses.weights.to_numpy()

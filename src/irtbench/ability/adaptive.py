@@ -76,7 +76,7 @@ class Posterior:
     """Each test's ability on a grid, under a standard normal prior, with SE = 1 / sqrt(information + 1)."""
 
     def __init__(self, bank: Bank, rules: Rules, n_tests: int) -> None:
-        self._parameters = bank.parameters
+        self._parameters = np.array(bank.parameters)
         self._estimator = rules.estimator
         self._nodes = np.linspace(*rules.nodes)
         prior = -0.5 * self._nodes**2
@@ -93,15 +93,11 @@ class Posterior:
         self._items = np.column_stack([self._items, items])
         self._answered = np.column_stack([self._answered, rows])
         distinct, which = np.unique(items[rows], return_inverse=True)
-        right, wrong = curves.log_probabilities(
-            self._nodes, *(one[distinct, None] for one in self._parameters)
-        )
+        right, wrong = curves.log_probabilities(self._nodes, *self._parameters[:, distinct, None])
         self._log_density[rows] += np.where(answers[rows, None] == 1, right[which], wrong[which])
         log_density = self._log_density[rows]
         theta = self._mean(log_density) if self._estimator == "eap" else self._mode(log_density)
-        information = curves.information(
-            theta[:, None], *(one[self._items[rows]] for one in self._parameters)
-        )
+        information = curves.information(theta[:, None], *self._parameters[:, self._items[rows]])
         self.theta[rows] = theta
         self.se[rows] = ((information * self._answered[rows]).sum(axis=1) + 1) ** -0.5
 
@@ -131,7 +127,7 @@ class _Tests:
         self._parameters = bank.parameters
         self._rules = rules
         randoms = [np.random.default_rng(seed) for seed in seeds]
-        self._luck = np.array([rng.random(len(bank), dtype=np.float32) for rng in randoms])
+        self._uniforms = np.array([rng.random(len(bank), dtype=np.float32) for rng in randoms])
         self._open = np.array([rng.random(len(bank)) < rules.max_exposure for rng in randoms])
         self._step = 0
         self.posterior = Posterior(bank, rules, len(seeds))
@@ -142,19 +138,18 @@ class _Tests:
     def choose(self) -> np.ndarray:
         """Each running test's next item. Items rank at the ability rounded to 0.01; ties go to the first."""
         rows = np.flatnonzero(self.reasons == "")
-        is_open, luck = self._open[rows], self._luck[rows, self._step]
+        is_open, uniform = self._open[rows], self._uniforms[rows, self._step]
         levels, which = np.unique(self.posterior.theta[rows].round(2), return_inverse=True)
         information = np.where(is_open, curves.information(levels[:, None], *self._parameters)[which], -1)
-        passed_over = (luck * np.minimum(self._rules.candidates, is_open.sum(axis=1))).astype(int)
-        for place in range(self._rules.candidates - 1):
-            passing = np.flatnonzero(passed_over > place)
+        passed_over = (uniform * np.minimum(self._rules.candidates, is_open.sum(axis=1))).astype(int)
+        for rank in range(self._rules.candidates - 1):
+            passing = np.flatnonzero(passed_over > rank)
             information[passing, information.argmax(axis=1)[passing]] = -1
         chosen = information.argmax(axis=1)
         if self._step == 0 and self._rules.central_start:
             central = is_open & (np.abs(self._parameters[1]) < _CENTRAL)
-            drawn = (central.cumsum(axis=1) > (luck * central.sum(axis=1)).astype(int)[:, None]).argmax(
-                axis=1
-            )
+            place = (uniform * central.sum(axis=1)).astype(int)
+            drawn = (central.cumsum(axis=1) > place[:, None]).argmax(axis=1)
             chosen = np.where(central.any(axis=1), drawn, chosen)
         items = np.zeros(len(self.reasons), dtype=int)
         items[rows] = chosen

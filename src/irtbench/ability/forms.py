@@ -38,5 +38,5 @@ def usefulness(bank: Bank) -> np.ndarray:
 
 def _information(bank: Bank) -> np.ndarray:
     """A row for each item, and a column for each quantile of the bank's models."""
-    known = [] if bank.abilities is None else bank.abilities["theta"].dropna()
+    known = bank.known("theta")
     return bank.information(np.quantile(known, _LEVELS) if len(known) else ndtri(_LEVELS)).T

@@ -20,7 +20,6 @@ from irtbench.resampling import Z
 from irtbench.responses import Responses
 
 _GRID = np.linspace(-LIMIT, LIMIT, 241)
-_CELLS_AT_ONCE = 2**19
 
 
 def score_part(responses: Responses, bank: Bank, *, method: str = "wle") -> pd.DataFrame:
@@ -29,9 +28,9 @@ def score_part(responses: Responses, bank: Bank, *, method: str = "wle") -> pd.D
     `responses` has the bank's own ids. Answers to filtered items count in accuracy. The limits are 95%, and
     NaN where none would hold. They allow for failed trials being all wrong or all right.
     """
-    whole = on_items(responses, bank.benchmark_items, benchmark_weights(responses, bank), item_domains(bank))
+    whole = on_items(responses, bank.benchmark_items, benchmark_weights(responses, bank), bank.domains)
     tables = []
-    for rows in row_blocks(*whole.shape, cells=_CELLS_AT_ONCE):
+    for rows in row_blocks(*whole.shape, cells=2**19):
         part = whole.select(models=whole.models[rows])
         table = part_ability(part, bank, method)[["theta", "se", "low", "high"]]
         theta = table["theta"].fillna(0).to_numpy()
@@ -41,17 +40,9 @@ def score_part(responses: Responses, bank: Bank, *, method: str = "wle") -> pd.D
     return pd.concat(tables)
 
 
-def item_domains(bank: Bank) -> pd.Series | None:
-    """The domain of each item that has one, filtered or not. None unless there are at least two."""
-    listed = [table["domain"] for table in (bank.items, bank.excluded) if "domain" in table]
-    domains = pd.concat(listed).dropna().astype(str) if listed else pd.Series(dtype=str)
-    domains = domains[(domains != "") & ~domains.index.duplicated()]
-    return domains if domains.nunique() > 1 else None
-
-
 def benchmark_weights(responses: Responses, bank: Bank) -> pd.Series | None:
     """The log's weights if it has every item, else the bank's, else the log's spread over each domain."""
-    items, domains = bank.benchmark_items, item_domains(bank)
+    items, domains = bank.benchmark_items, bank.domains
     if items.isin(responses.items).all():
         is_log = responses.weights is not None or responses.totals is not None
         return responses.weights if is_log else bank.weights
@@ -68,16 +59,14 @@ def benchmark_weights(responses: Responses, bank: Bank) -> pd.Series | None:
 def _traits(bank: Bank, theta: np.ndarray, items: pd.Index) -> list[np.ndarray]:
     """What a short test may choose items for: slope, usefulness, and each model's information and chances."""
     of_curves = np.vstack([bank.items["a"], usefulness(bank), bank.information(theta)])
-    of_items = (
-        pd.DataFrame(of_curves, columns=bank.items.index).reindex(columns=items, fill_value=0).to_numpy()
-    )
+    of_items = pd.DataFrame(of_curves, columns=bank.items.index).reindex(columns=items, fill_value=0).values
     chances = benchmark_chances(bank, theta)[:, bank.benchmark_items.get_indexer(items)]
     return [of_items[0], of_items[1], of_items[2:], chances]
 
 
 def part_ability(responses: Responses, bank: Bank, method: str) -> pd.DataFrame:
     """`estimate_abilities`, with `low` and `high` for the ability that all the bank's items would give."""
-    part = on_items(responses, bank.items.index, None, item_domains(bank))
+    part = on_items(responses, bank.items.index, None, bank.domains)
     table = _sampled_ability(part, bank, method)
     gaps = np.isnan(with_failures_as(part, 0).values)
     if not gaps.any() and part.failed is None:

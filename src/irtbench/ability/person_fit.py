@@ -61,29 +61,23 @@ def aligned_theta(responses: Responses, bank: Bank, abilities: pd.DataFrame | No
 
 def _lz_parts(responses: Responses, bank: Bank, theta: np.ndarray) -> np.ndarray:
     """The numerator and the denominator of lz*, with shape (2, models)."""
+    a, b, c = bank.parameters
     weights = cell_weights(responses, bank.dispersion)
-    parts = []
+    parts = np.empty((2, len(theta)))
     for rows in row_blocks(*responses.shape):
         answers = Answers.of(responses.values[rows], float, None if weights is None else weights[rows])
-        parts.append(_lz_block(answers, theta[rows], bank))
-    return np.hstack(parts)
-
-
-def _lz_block(answers: Answers, theta: np.ndarray, bank: Bank) -> tuple[np.ndarray, np.ndarray]:
-    a, b, c = bank.parameters
-    known = np.exp(np.clip(a * (theta[:, None] - b), -300, 300))
-    odds = (known + c) / (1 - c)
-    q = 1 / (1 + odds)
-    p = odds * q
-    variance = p * q * answers.attempts
-    w = np.log(odds)
-    r = known / odds * (a / (1 - c))
-    with np.errstate(invalid="ignore", divide="ignore"):
-        slope = variance * r
-        k = np.vecdot(slope, w) / np.vecdot(slope, r)
-        uncorrected = np.vecdot(variance * w, w)
-        w -= k[:, None] * r
-        corrected = np.vecdot(variance * w, w)
-        residual = answers.right * q - (answers.attempts - answers.right) * p
-        # What is left of a weight that the correction cancels is rounding error.
-        return np.vecdot(residual, w), np.where(corrected > 1e-12 * uncorrected, np.sqrt(corrected), np.nan)
+        e = np.exp(np.clip(a * (theta[rows, None] - b), -300, 300))
+        odds = (e + c) / (1 - c)
+        q = 1 / (1 + odds)
+        p = odds * q
+        variance = p * q * answers.attempts
+        w, r = np.log(odds), e / odds * (a / (1 - c))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            k = np.vecdot(variance * r, w) / np.vecdot(variance * r, r)
+            corrected = w - k[:, None] * r
+            spread = np.vecdot(variance * corrected, corrected)
+            # What is left of a weight that the correction cancels is rounding error.
+            spread[~(spread > 1e-12 * np.vecdot(variance * w, w))] = np.nan
+            residual = answers.right * q - (answers.attempts - answers.right) * p
+            parts[:, rows] = np.vecdot(residual, corrected), np.sqrt(spread)
+    return parts

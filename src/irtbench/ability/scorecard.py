@@ -1,4 +1,4 @@
-"""`score`: what a run says of each model, alone, against a bank, or beside a judge's run."""
+"""`score`: the table of what a run says of each model, alone, against a bank, or beside a judge's run."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,7 @@ import pandas as pd
 
 from irtbench.ability import suitability
 from irtbench.ability.accuracy import FULL, judged_accuracy, own_score
-from irtbench.ability.parts import benchmark_weights, item_domains, part_ability, score_part
+from irtbench.ability.parts import benchmark_weights, part_ability, score_part
 from irtbench.ability.person_fit import person_fit
 from irtbench.ability.scoring import estimate_abilities, total_error
 from irtbench.ability.suitability import percentiles
@@ -109,18 +109,20 @@ class Scorecard:
     def of(cls, responses: Responses, bank: Bank, *, method: str, trust_ids: bool) -> "Scorecard":
         responses = match_items(responses, bank, trust_ids=trust_ids)
         if (weights := benchmark_weights(responses, bank)) is not None and responses.weights is None:
-            responses = responses.replace(weights=weights[responses.items], domains=item_domains(bank))
-        table = measure(responses, bank, method)
+            responses = responses.replace(weights=weights[responses.items], domains=bank.domains)
+        table = _measure(responses, bank, method)
         staleness = suitability.Staleness.of(responses, bank, table)
         if "group" in table:
             table = table.assign(**_within_groups(responses, bank, table["group"], method))
             table[FULL] = np.nan  # nothing says how a model would do on another group's items
         else:
             table = table.assign(**score_part(responses, bank, method=method))
+        table = table.assign(**rank_ranges(_merit(table, responses, bank)))
         table = table.assign(
-            **rank_ranges(_merit(table, responses.higher_is_better and bank.higher_is_better))
+            percentile=_ability_percentiles(table, bank),
+            lz_percentile=percentiles(table["lz"], bank.known("lz")),
+            **_paired_ranks(responses, table),
         )
-        table = table.join(_percentiles(table, bank)).join(_paired_ranks(responses, table))
         card = cls(responses, bank, method, table.filter(_COLUMNS), staleness)
         for caution in card._warnings():
             warn(caution, 4)
@@ -128,7 +130,7 @@ class Scorecard:
 
     def profile(self) -> pd.DataFrame:
         """Ability and accuracy in each domain that a model answered, from that domain's items alone."""
-        domains = item_domains(self.bank)
+        domains = self.bank.domains
         if domains is None:
             raise InputError(
                 "A profile needs a bank with at least two domains. Fit one to several tasks, or to a long "
@@ -139,9 +141,8 @@ class Scorecard:
             answered = self.responses.select(items=items.intersection(self.responses.items))
             if answered.items.isin(self.bank.items.index).any():
                 curves = self.bank.select(items.intersection(self.bank.items.index))
-                tables[name] = part_ability(answered, curves, self.method).assign(
-                    accuracy=answered.accuracy()
-                )
+                tables[name] = part_ability(answered, curves, self.method)
+                tables[name]["accuracy"] = answered.accuracy()
         return _by_model(tables)[["theta", "se", "low", "high", "accuracy", "n_items", "range"]]
 
     def ahead_by_ability(self, model: str) -> pd.Index:
@@ -149,7 +150,7 @@ class Scorecard:
         table = self.table
         if "group" in table:
             table = table[table["group"].isin([table.loc[model, "group"]])]
-        merit = _merit(table, self.responses.higher_is_better and self.bank.higher_is_better)
+        merit = _merit(table, self.responses, self.bank)
         theta, se = merit.loc[model, ["theta", "se"]]
         return table.index[theta - merit["theta"] > Z * np.hypot(se, merit["se"])]
 
@@ -176,35 +177,27 @@ class Scorecard:
 
 def _within_groups(responses: Responses, bank: Bank, groups: pd.Series, method: str) -> pd.DataFrame:
     """Each model's ability on the items of its own group."""
-    tables = [
-        part_ability(
-            responses.select(models=models),
-            bank.select(bank.items.index[bank.items["group"] == group]),
-            method,
-        )
-        for group, models in groups.groupby(groups).groups.items()
-    ]
+    tables = []
+    for group, models in groups.groupby(groups).groups.items():
+        curves = bank.select(bank.items.index[bank.items["group"] == group])
+        tables.append(part_ability(responses.select(models=models), curves, method))
     return pd.concat(tables).reindex(responses.models)[["theta", "se", "low", "high"]]
 
 
-def _merit(table: pd.DataFrame, higher_is_better: bool) -> pd.DataFrame:
+def _merit(table: pd.DataFrame, responses: Responses, bank: Bank) -> pd.DataFrame:
     """Ability signed so that more is better, with the error that the farther of its limits implies."""
     reach = np.maximum(table["high"] - table["theta"], table["theta"] - table["low"])
-    return table.assign(theta=table["theta"] if higher_is_better else -table["theta"], se=reach / Z)
+    sign = 1 if responses.higher_is_better and bank.higher_is_better else -1
+    return table.assign(theta=sign * table["theta"], se=reach / Z)
 
 
-def _percentiles(table: pd.DataFrame, bank: Bank) -> pd.DataFrame:
+def _ability_percentiles(table: pd.DataFrame, bank: Bank) -> np.ndarray:
     """Among the calibration models, or among those on the same scale if the bank has several."""
-    population = pd.DataFrame() if bank.abilities is None else bank.abilities
-    ability = percentiles(table["theta"], population.get("theta"))
-    if "group" in table and "group" in population:
-        for group, peers in population.groupby("group"):
-            ability = np.where(
-                table["group"].isin([group]), percentiles(table["theta"], peers["theta"]), ability
-            )
-    return pd.DataFrame(
-        {"percentile": ability, "lz_percentile": percentiles(table["lz"], population.get("lz"))}, table.index
-    )
+    population = bank.known("theta")
+    found = percentiles(table["theta"], population)
+    for group, peers in population.groupby(bank.known("group")) if "group" in table else ():
+        found = np.where(table["group"].isin([group]), percentiles(table["theta"], peers), found)
+    return found
 
 
 def _paired_ranks(responses: Responses, table: pd.DataFrame) -> pd.DataFrame:
@@ -219,18 +212,18 @@ def with_scores(bank: Bank, responses: Responses) -> Bank:
     and its column `new` tells the others from them.
     """
     benchmark = responses.items.intersection(bank.benchmark_items)
-    table = measure(responses.select(items=benchmark), bank, "wle")
+    table = _measure(responses.select(items=benchmark), bank, "wle")
     table = table.loc[table["n_items"] > 0]
     if bank.parent is not None and bank.abilities is not None:
         earlier = bank.abilities.drop(table.index, errors="ignore").filter(table.columns)
         table = pd.concat([table.assign(new=True), earlier.assign(new=False)]).rename_axis("model")
-        table = with_intervals(table.assign(range=table["range"].fillna("")))
+        table = _with_intervals(table.assign(range=table["range"].fillna("")))
     if not bank.higher_is_better:
         table = table.assign(**rank_ranges(table.assign(theta=-table["theta"])))
     return replace(bank, abilities=table)
 
 
-def measure(responses: Responses, bank: Bank, method: str) -> pd.DataFrame:
+def _measure(responses: Responses, bank: Bank, method: str) -> pd.DataFrame:
     """Ability, rank and person fit if the curves hold, as they do for the models that they were fitted to."""
     abilities = estimate_abilities(responses, bank, method=method)
     table = pd.DataFrame({"theta": abilities["theta"], "se": total_error(bank, abilities)})
@@ -239,24 +232,22 @@ def measure(responses: Responses, bank: Bank, method: str) -> pd.DataFrame:
     table["lz"] = person_fit(responses, bank, abilities)["lz"]
     table[["n_items", "range"]] = abilities[["n_items", "range"]]
     if "group" in bank.items:
-        table["group"] = model_groups(responses, bank)
-    return with_intervals(table)
+        table["group"] = _model_groups(responses, bank)
+    return _with_intervals(table)
 
 
-def with_intervals(table: pd.DataFrame) -> pd.DataFrame:
+def _with_intervals(table: pd.DataFrame) -> pd.DataFrame:
     """The table with the 95% interval and the ranks that follow from its `theta` and `se`."""
     margin = Z * table["se"]
     return table.assign(low=table["theta"] - margin, high=table["theta"] + margin, **rank_ranges(table))
 
 
-def model_groups(responses: Responses, bank: Bank) -> pd.Series:
+def _model_groups(responses: Responses, bank: Bank) -> pd.Series:
     """For a bank of unlinked groups of items: the group in which each model answered the most."""
     groups = bank.items["group"].reindex(responses.items)
     numbers = np.sort(groups.dropna().unique())
     counts = (responses.values >= 0) @ (groups.to_numpy(dtype=float)[:, None] == numbers).astype(float)
-    return (
-        pd.Series(numbers[counts.argmax(axis=1)], responses.models).where(counts.any(axis=1)).astype("Int64")
-    )
+    return pd.Series(numbers[counts.argmax(axis=1)], responses.models, "Int64").where(counts.any(axis=1))
 
 
 def rank_ranges(abilities: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,5 @@
 """Abilities against a fixed bank: EAP, MAP and Warm's weighted likelihood estimate (WLE)."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
@@ -11,12 +9,12 @@ from irtbench.bank.bank import PARAMETERS_PER_ITEM, Bank
 from irtbench.bank.curves import LIMIT
 from irtbench.bank.dispersion import cell_weights, has_mean_scores, own_weights
 from irtbench.errors import InputError, name_some
+from irtbench.parallel import row_blocks
 from irtbench.responses import Responses, require_responses
 
 METHODS = ("eap", "map", "wle")
 _MODELS_AT_ONCE = 4096
-_TABLE_CELLS = 2**16  # items by nodes
-_WIDEST_SPACING = 0.04  # a parabola through three nodes this close finds a mode to about 1e-3
+_FEWEST_NODES = 301  # a parabola through three nodes this close finds a mode to about 1e-3
 
 
 def estimate_abilities(responses: Responses, bank: Bank, *, method: str = "wle") -> pd.DataFrame:
@@ -35,141 +33,11 @@ def estimate_abilities(responses: Responses, bank: Bank, *, method: str = "wle")
     """
     if method not in METHODS:
         raise InputError(f"Unknown method {method!r}: choose from {', '.join(METHODS)}.")
-    responses, shared = shared_items(responses, bank)
-    table = _weighted_abilities(responses, shared, cell_weights(responses, bank.dispersion), method)
+    responses, bank = shared_items(responses, bank)
+    table = _abilities(responses, bank, cell_weights(responses, bank.dispersion), method)
     if has_mean_scores(responses):
-        weights = own_weights(responses, shared, table["theta"].to_numpy())
-        table = _weighted_abilities(responses, shared, weights, method)
+        table = _abilities(responses, bank, own_weights(responses, bank, table["theta"].to_numpy()), method)
     return table
-
-
-def _weighted_abilities(
-    responses: Responses, bank: Bank, weights: np.ndarray | None, method: str
-) -> pd.DataFrame:
-    """`estimate_abilities` with each cell worth `weights` attempts. The items are the bank's."""
-    grid = _FineGrid(bank, 1.0 if weights is None else float(weights.mean(axis=1).max(initial=1)))
-    parts = [grid.estimate(*block, method) for block in _blocks(responses, weights)]
-    table = pd.concat(parts).set_axis(responses.models)
-    table.insert(2, "n_items", (responses.values >= 0).sum(axis=1))
-    table.loc[table["n_items"] == 0, ["theta", "se", "range"]] = np.nan, np.nan, ""
-    return table
-
-
-def nodes_needed(peak_information: float) -> int:
-    """Enough even nodes to lie 1.5 SDs apart in the narrowest posterior that this information gives."""
-    needed = min(2 * LIMIT * np.sqrt(peak_information + 1) / 1.5, 10_000)  # an imported item can be a step
-    return max(61, 20 * int(np.ceil(needed / 20)) + 1)
-
-
-def marginal_log_likelihood(responses: Responses, bank: Bank) -> pd.Series:
-    """Each model's log-likelihood, with ability integrated over N(0, 1)."""
-    responses, shared = shared_items(responses, bank)
-    grid = _FineGrid(shared)
-    blocks = _blocks(responses, cell_weights(responses, bank.dispersion))
-    parts = [np.logaddexp.reduce(grid.sums(*block)[0] + grid.log_prior, axis=1) for block in blocks]
-    return pd.Series(np.concatenate(parts), index=responses.models, name="log_likelihood")
-
-
-def shared_items(responses: Responses, bank: Bank) -> tuple[Responses, Bank]:
-    """Both cut to the items that they share, which are then in the same order."""
-    require_responses(responses)
-    shared = bank.items.index.intersection(responses.items)
-    if shared.empty:
-        raise InputError(
-            f"The responses have none of the bank's items. Their ids look like "
-            f"{name_some(responses.items, 3)}; the bank's look like {name_some(bank.items.index, 3)}."
-        )
-    return (
-        responses if len(shared) == len(responses.items) else responses.select(items=shared),
-        bank if len(shared) == len(bank) else bank.select(shared),
-    )
-
-
-def _blocks(
-    responses: Responses, weights: np.ndarray | None
-) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-    """The scores and weights of some models at a time."""
-    for start in range(0, max(len(responses.models), 1), _MODELS_AT_ONCE):
-        rows = slice(start, start + _MODELS_AT_ONCE)
-        yield responses.values[rows], None if weights is None else weights[rows]
-
-
-class _FineGrid:
-    """Nodes that resolve any posterior that a bank gives, if an answer is worth up to `weight`."""
-
-    def __init__(self, bank: Bank, weight: float = 1.0) -> None:
-        peak = weight * bank.information(np.linspace(-LIMIT, LIMIT, 61)).sum(axis=1).max()
-        self.nodes = np.linspace(
-            -LIMIT, LIMIT, max(nodes_needed(peak), round(2 * LIMIT / _WIDEST_SPACING) + 1)
-        )
-        self.log_prior = -0.5 * self.nodes**2 - np.logaddexp.reduce(-0.5 * self.nodes**2)
-        self.a, self.b, self.c = (parameter[:, None] for parameter in bank.parameters)
-
-    def sums(
-        self, scores: np.ndarray, weights: np.ndarray | None, *, informed: bool = False
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each model's log-likelihood and, if `informed`, its information, at every node.
-
-        The curves are tabulated for a few items at a time, so memory does not grow with the bank.
-        """
-        step = max(_TABLE_CELLS // len(self.nodes), len(scores) // 8, 1)
-        log_likelihood = np.zeros((len(scores), len(self.nodes)))
-        # These stay one row, which stands for every model, unless some answer is missing or weighted.
-        all_wrong, information = np.zeros((2, 1, len(self.nodes)))
-        for start in range(0, len(self.a), step):
-            items = slice(start, start + step)
-            answers = Answers.of(scores[:, items], float, None if weights is None else weights[:, items])
-            parameters = self.a[items], self.b[items], self.c[items]
-            log_right, log_wrong = curves.log_probabilities(self.nodes, *parameters)
-            log_likelihood += answers.right @ (log_right - log_wrong)
-            all_wrong = all_wrong + answers.attempts @ log_wrong
-            if informed:
-                information = information + answers.attempts @ curves.information(self.nodes, *parameters)
-        return log_likelihood + all_wrong, np.maximum(information, 1e-300)
-
-    def estimate(self, scores: np.ndarray, weights: np.ndarray | None, method: str) -> pd.DataFrame:
-        log_likelihood, information = self.sums(scores, weights, informed=method != "eap")
-        if method == "eap":
-            log_density = log_likelihood + self.log_prior
-            density = np.exp((log_density - log_density.max(axis=1, keepdims=True)).clip(-600, 0))
-            total = density.sum(axis=1)
-            theta = density @ self.nodes / total
-            se = np.sqrt(np.maximum(density @ self.nodes**2 / total - theta**2, 0))
-        elif method == "map":
-            theta = self._mode(log_likelihood + self.log_prior)
-            se = (self._at(information, theta) + 1) ** -0.5
-        else:
-            theta = self._mode(log_likelihood + 0.5 * np.log(information))
-            se = self._at(information, theta) ** -0.5
-        all_wrong = np.count_nonzero(scores > 0, axis=1) == 0
-        all_right = np.count_nonzero(scores < 1, axis=1) == 0
-        side = self._side(theta, log_likelihood, all_wrong, all_right)
-        return pd.DataFrame({"theta": theta, "se": se, "range": side})
-
-    def _mode(self, objective: np.ndarray) -> np.ndarray:
-        rows = np.arange(len(objective))
-        best = objective.argmax(axis=1)
-        middle = np.clip(best, 1, len(self.nodes) - 2)
-        left, centre, right = (objective[rows, middle + offset] for offset in (-1, 0, 1))
-        offset = 0.5 * (left - right) / np.minimum(left - 2 * centre + right, -1e-300)
-        return self.nodes[best] + np.where(best == middle, offset, 0) * (self.nodes[1] - self.nodes[0])
-
-    def _at(self, positive: np.ndarray, theta: np.ndarray) -> np.ndarray:
-        """Each row at its own theta, by interpolating the logarithm."""
-        position = (theta - self.nodes[0]) / (self.nodes[1] - self.nodes[0])
-        left = np.clip(position.astype(int), 0, len(self.nodes) - 2)
-        rows = np.arange(len(theta)) % max(len(positive), 1)
-        return positive[rows, left] ** (left + 1 - position) * positive[rows, left + 1] ** (position - left)
-
-    def _side(
-        self, theta: np.ndarray, log_likelihood: np.ndarray, all_wrong: np.ndarray, all_right: np.ndarray
-    ) -> np.ndarray:
-        # An end of the scale that the likelihood cannot reject at 5% leaves the ability unbounded that way.
-        open_end = log_likelihood[:, [0, -1]] > log_likelihood.max(axis=1, keepdims=True) - 1.92
-        one_sided = open_end[:, 0] != open_end[:, 1]
-        below = all_wrong | (one_sided & open_end[:, 0]) | (theta < self.b.min())
-        above = (one_sided & open_end[:, 1]) | (theta > self.b.max())
-        return np.select([all_right, below, above], ["above", "below", "above"], default="")
 
 
 def total_error(bank: Bank, abilities: pd.DataFrame) -> pd.Series:
@@ -188,3 +56,108 @@ def total_error(bank: Bank, abilities: pd.DataFrame) -> pd.Series:
     unit = (1 / reliability**2 - 1) / (2 * n_models)
     of_items = (se**2 * PARAMETERS_PER_ITEM[bank.model] + (bank.model == "3pl")) / small["answers_per_item"]
     return (se**2 + (of_items + origin + unit * theta**2)) ** 0.5
+
+
+def marginal_log_likelihood(responses: Responses, bank: Bank) -> pd.Series:
+    """Each model's log-likelihood, with ability integrated over N(0, 1)."""
+    responses, bank = shared_items(responses, bank)
+    nodes = _nodes(bank, answer_weight=1.0)
+    log_likelihood, _ = _on_nodes(responses.values, cell_weights(responses, bank.dispersion), bank, nodes)
+    marginal = np.logaddexp.reduce(log_likelihood + _log_prior(nodes), axis=1)
+    return pd.Series(marginal, responses.models, name="log_likelihood")
+
+
+def shared_items(responses: Responses, bank: Bank) -> tuple[Responses, Bank]:
+    """Both cut to the items that they share, which are then in the same order."""
+    require_responses(responses)
+    shared = bank.items.index.intersection(responses.items)
+    if shared.empty:
+        raise InputError(
+            f"The responses have none of the bank's items. Their ids look like "
+            f"{name_some(responses.items, 3)}; the bank's look like {name_some(bank.items.index, 3)}."
+        )
+    return (
+        responses if len(shared) == len(responses.items) else responses.select(items=shared),
+        bank if len(shared) == len(bank) else bank.select(shared),
+    )
+
+
+def _abilities(responses: Responses, bank: Bank, weights: np.ndarray | None, method: str) -> pd.DataFrame:
+    """`estimate_abilities` with each cell worth `weights` attempts. The items are the bank's."""
+    nodes = _nodes(bank, 1.0 if weights is None else float(weights.mean(axis=1).max(initial=1)))
+    parts = []
+    for rows in row_blocks(*responses.shape, fewest=_MODELS_AT_ONCE):
+        scores, attempts = responses.values[rows], None if weights is None else weights[rows]
+        log_likelihood, information = _on_nodes(scores, attempts, bank, nodes)
+        theta, se = _estimate(log_likelihood, information, nodes, method)
+        columns = {"theta": theta, "se": se, "n_items": (scores >= 0).sum(axis=1)}
+        parts.append(pd.DataFrame(columns).assign(range=_open_side(scores, theta, log_likelihood, bank)))
+    table = pd.concat(parts).set_axis(responses.models)
+    table.loc[table["n_items"] == 0, ["theta", "se", "range"]] = np.nan, np.nan, ""
+    return table
+
+
+def _nodes(bank: Bank, answer_weight: float) -> np.ndarray:
+    """Even nodes that lie at most 1.5 SDs apart in the narrowest posterior that the bank can give."""
+    peak = answer_weight * bank.information(np.linspace(-LIMIT, LIMIT, 61)).sum(axis=1).max()
+    steps = min(2 * LIMIT * np.sqrt(peak + 1) / 1.5, 10_000)  # an imported item can be a step
+    return np.linspace(-LIMIT, LIMIT, max(20 * int(np.ceil(steps / 20)) + 1, _FEWEST_NODES))
+
+
+def _log_prior(nodes: np.ndarray) -> np.ndarray:
+    return -0.5 * nodes**2 - np.logaddexp.reduce(-0.5 * nodes**2)
+
+
+def _on_nodes(
+    scores: np.ndarray, weights: np.ndarray | None, bank: Bank, nodes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each model's log-likelihood and information, with shape (models, nodes).
+
+    The curves are tabulated for a few items at a time, so memory does not grow with the bank.
+    """
+    log_odds = np.zeros((len(scores), len(nodes)))
+    # These stay one row, which stands for every model, unless some answer is missing or weighted.
+    all_wrong, information = np.zeros((2, 1, len(nodes)))
+    parameters = np.array(bank.parameters)[:, :, None]
+    for items in row_blocks(len(bank), len(nodes), fewest=max(len(scores) // 8, 1)):
+        answers = Answers.of(scores[:, items], float, None if weights is None else weights[:, items])
+        log_right, log_wrong = curves.log_probabilities(nodes, *parameters[:, items])
+        log_odds += answers.right @ (log_right - log_wrong)
+        all_wrong = all_wrong + answers.attempts @ log_wrong
+        information = information + answers.attempts @ curves.information(nodes, *parameters[:, items])
+    return log_odds + all_wrong, np.broadcast_to(np.maximum(information, 1e-300), log_odds.shape)
+
+
+def _estimate(
+    log_likelihood: np.ndarray, information: np.ndarray, nodes: np.ndarray, method: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's ability and its standard error."""
+    objective = log_likelihood + (0.5 * np.log(information) if method == "wle" else _log_prior(nodes))
+    if method == "eap":
+        density = np.exp((objective - objective.max(axis=1, keepdims=True)).clip(-600, 0))
+        theta, square = (density @ nodes**power / density.sum(axis=1) for power in (1, 2))
+        return theta, np.sqrt(np.maximum(square - theta**2, 0))
+
+    # The mode is the top of a parabola through the best node and its neighbours.
+    rows, spacing = np.arange(len(objective)), nodes[1] - nodes[0]
+    best = objective.argmax(axis=1)
+    middle = np.clip(best, 1, len(nodes) - 2)
+    left, centre, right = (objective[rows, middle + offset] for offset in (-1, 0, 1))
+    offset = 0.5 * (left - right) / np.minimum(left - 2 * centre + right, -1e-300)
+    theta = nodes[best] + np.where(best == middle, offset, 0) * spacing
+    # The information there, by interpolating its logarithm.
+    position = (theta - nodes[0]) / spacing
+    node = np.clip(position.astype(int), 0, len(nodes) - 2)
+    below, above = information[rows, node], information[rows, node + 1]
+    at_mode = below ** (node + 1 - position) * above ** (position - node)
+    return theta, (at_mode + (method == "map")) ** -0.5
+
+
+def _open_side(scores: np.ndarray, theta: np.ndarray, log_likelihood: np.ndarray, bank: Bank) -> np.ndarray:
+    """The side on which each ability has no bound: "below", "above" or neither."""
+    # An end of the scale that the likelihood cannot reject at 5% is open.
+    low_end, high_end = log_likelihood.max(axis=1) - 1.92 < log_likelihood[:, [0, -1]].T
+    all_wrong, all_right = ~(scores > 0).any(axis=1), ~(scores < 1).any(axis=1)
+    below = all_wrong | (low_end & ~high_end) | (theta < bank.items["b"].min())
+    above = (high_end & ~low_end) | (theta > bank.items["b"].max())
+    return np.select([all_right, below, above], ["above", "below", "above"], default="")

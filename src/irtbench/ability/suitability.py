@@ -16,7 +16,7 @@ from irtbench.responses import Responses
 
 TAIL_PERCENT = 1
 ERRATIC_LZ = -3
-FEWEST_TO_JUDGE_FIT = 100
+_FEWEST_TO_JUDGE_FIT = 100
 _FEWEST_FOR_A_LIMIT = 5
 _FEWEST_FOR_A_SURPLUS = 20
 _STALE_SHARE = 0.25
@@ -32,25 +32,25 @@ _FEWEST_NEIGHBOURS = 30
 def can_judge_fit(bank: Bank) -> bool:
     """Whether the bank has enough models to have a lowest hundredth, or comes from elsewhere."""
     small = bank.fit.get("small_sample") or {}
-    n_models = bank.fit.get("n_models", np.inf) if bank.parent is None else len(_own_fits(bank))
-    return min(small.get("answers_per_item", np.inf), n_models) >= FEWEST_TO_JUDGE_FIT
+    n_models = bank.fit.get("n_models", np.inf) if bank.parent is None else len(bank.known("lz"))
+    return min(small.get("answers_per_item", np.inf), n_models) >= _FEWEST_TO_JUDGE_FIT
 
 
 def has_percentiles(bank: Bank) -> bool:
-    return can_judge_fit(bank) and len(_own_fits(bank)) >= FEWEST_TO_JUDGE_FIT
+    return can_judge_fit(bank) and len(bank.known("lz")) >= _FEWEST_TO_JUDGE_FIT
 
 
-def erratic_models(responses: Responses, bank: Bank, scores: pd.DataFrame) -> pd.Series:
+def _erratic_models(responses: Responses, bank: Bank, scores: pd.DataFrame) -> pd.Series:
     """Whether each model's person fit is in the lowest 1% of the bank's models.
 
     The curves were fitted to the bank's own models, so a new one is first credited with their `optimism`.
     Without enough models for percentiles, lz* must be under -3 and, if the bank is small, also under
     Student's 1% prediction limit from its own models' lz*.
     """
-    new = scores.index if bank.abilities is None else scores.index.difference(bank.abilities.index)
+    new = scores.index.difference(bank.known("theta").index)
     credit = optimism(responses.select(models=new), bank, scores)
     fit = scores["lz"] + credit.reindex(scores.index, fill_value=0)
-    own = _own_fits(bank)
+    own = bank.known("lz")
     if has_percentiles(bank):
         return pd.Series(percentiles(fit, own) < TAIL_PERCENT, scores.index)
     if can_judge_fit(bank):
@@ -61,7 +61,7 @@ def erratic_models(responses: Responses, bank: Bank, scores: pd.DataFrame) -> pd
     return fit < min(own.mean() + reach * own.std(), ERRATIC_LZ)
 
 
-def accuracy_surplus(responses: Responses, bank: Bank, scores: pd.DataFrame) -> pd.DataFrame:
+def _accuracy_surplus(responses: Responses, bank: Bank, scores: pd.DataFrame) -> pd.DataFrame:
     """By model: the `surplus` of its accuracy over what the bank predicts at its ability, on the same items.
 
     Filtered items count too. They have no part in ability or person fit, yet later models often gain most
@@ -81,39 +81,33 @@ def accuracy_surplus(responses: Responses, bank: Bank, scores: pd.DataFrame) -> 
     n_answered[n_answered == 0] = np.nan
     columns = {
         "surplus": total / n_answered,
-        "misfit": np.maximum(curve_misfit(bank, theta), _LEAST_MISFIT),
+        "misfit": np.maximum(_curve_misfit(bank, theta), _LEAST_MISFIT),
         "luck": variance / n_answered**2 * (1 - n_answered / len(positions)),
     }
     return pd.DataFrame(columns, scores.index)
 
 
-def curve_misfit(bank: Bank, theta: np.ndarray) -> np.ndarray:
+def _curve_misfit(bank: Bank, theta: np.ndarray) -> np.ndarray:
     """The root mean square of actual less predicted accuracy, in the tenth of the population near theta.
 
     A renewed bank's anchors were fitted to its earlier models, and fit those best. It is meant for models
     like its new ones, so their misfit counts where it is the larger.
     """
-    population = pd.DataFrame() if bank.abilities is None else bank.abilities
-    known = population.reindex(columns=["theta", "accuracy", "new"]).dropna(subset=["theta", "accuracy"])
-    if known.empty:
-        return np.zeros(len(theta))
-    known = known.sort_values(["theta", "accuracy"])
+    known = pd.DataFrame({name: bank.known(name) for name in ("theta", "accuracy", "new")})
+    known = known.dropna(subset=["theta", "accuracy"]).sort_values(["theta", "accuracy"])
     grid = np.linspace(-LIMIT, LIMIT, 241)
-    curve = benchmark_chances(bank, grid).mean(axis=1)
-    known["square"] = (known["accuracy"] - np.interp(known["theta"], grid, curve)) ** 2
-    groups = [known, known[known["new"].eq(True)]]
-    return np.sqrt(np.max([_local_square(group, theta) for group in groups if len(group)], axis=0))
-
-
-def _local_square(models: pd.DataFrame, theta: np.ndarray) -> np.ndarray:
-    """The mean `square` of the models near each theta. They are in order of ability."""
-    window = max(_FEWEST_NEIGHBOURS, len(models) // 10)
-    local = models["square"].rolling(window, center=True, min_periods=1).mean()
-    return np.interp(np.nan_to_num(theta), models["theta"], local.clip(lower=0))
+    predicted = np.interp(known["theta"], grid, benchmark_chances(bank, grid).mean(axis=1))
+    known["square"] = (known["accuracy"] - predicted) ** 2
+    square = np.zeros(len(theta))
+    for models in filter(len, [known, known[known["new"].eq(True)]]):
+        window = max(_FEWEST_NEIGHBOURS, len(models) // 10)
+        local = models["square"].rolling(window, center=True, min_periods=1).mean()
+        square = np.maximum(square, np.interp(np.nan_to_num(theta), models["theta"], local))
+    return np.sqrt(square)
 
 
 def is_biased(signs: pd.DataFrame) -> bool:
-    """Whether the models' `accuracy_surplus`, pooled, is in either 1% tail of what a sound bank gives.
+    """Whether the models' `_accuracy_surplus`, pooled, is in either 1% tail of what a sound bank gives.
 
     With z = surplus / misfit, a share s of whose variance is common to all the models, the weights are
     w = 1 / (1 - s + luck / misfit^2), and the weighted mean of z has the variance s + 1 / sum(w). So one
@@ -136,7 +130,7 @@ class Staleness:
     """The evidence that a bank no longer suits some models.
 
     `signs` has a row per model: whether it is `stronger` than 99% of the bank's models or `erratic`, and its
-    `accuracy_surplus`. The bank is `stale` if too many models are of the first two kinds, or if it is biased.
+    accuracy `surplus`. The bank is `stale` if too many models are of the first two kinds, or if it is biased.
     """
 
     signs: pd.DataFrame
@@ -152,15 +146,14 @@ class Staleness:
 
     @classmethod
     def of(cls, responses: Responses, bank: Bank, scores: pd.DataFrame) -> "Staleness":
-        known = pd.DataFrame() if bank.abilities is None else bank.abilities
-        population = known.reindex(columns=["theta", "accuracy"]).dropna(subset="theta")
-        signs = accuracy_surplus(responses, bank, scores)
+        population = bank.known("theta")
+        signs = _accuracy_surplus(responses, bank, scores)
         # The curves predict nothing exact at an ability that is only a lower bound or an upper one.
-        judged = (scores["range"] == "") & (population["accuracy"].count() >= _FEWEST_FOR_A_SURPLUS)
+        judged = (scores["range"] == "") & (len(bank.known("accuracy")) >= _FEWEST_FOR_A_SURPLUS)
         signs["misfit"] = signs["misfit"].where(judged)
         # By the lower limit, since a short test spreads abilities more than the bank's own were spread.
-        top = population["theta"].quantile(1 - TAIL_PERCENT / 100, interpolation="higher")
-        signs = signs.assign(stronger=scores["low"] > top, erratic=erratic_models(responses, bank, scores))
+        top = population.quantile(1 - TAIL_PERCENT / 100, interpolation="higher")
+        signs = signs.assign(stronger=scores["low"] > top, erratic=_erratic_models(responses, bank, scores))
         return cls(signs, len(population))
 
     def warning(self, bank: Bank) -> str:
@@ -223,12 +216,6 @@ def gaps_warning(worst_case: pd.Series, scores: pd.DataFrame) -> str:
     )
 
 
-def _own_fits(bank: Bank) -> pd.Series:
-    """The lz* of the bank's own models, where it records them."""
-    fits = None if bank.abilities is None else bank.abilities.get("lz")
-    return pd.Series(dtype=float) if fits is None else fits.dropna()
-
-
 def _sampling_z(values: np.ndarray, drawn: np.ndarray, among: np.ndarray) -> np.ndarray:
     """For each row, the z of the drawn values' sum, if they were a random sample without replacement."""
     n = drawn.sum(axis=1)
@@ -238,12 +225,12 @@ def _sampling_z(values: np.ndarray, drawn: np.ndarray, among: np.ndarray) -> np.
     return np.vecdot(centred, drawn) / np.sqrt(np.maximum(variance, 1e-12))
 
 
-def percentiles(values: pd.Series, population: pd.Series | None) -> np.ndarray:
+def percentiles(values: pd.Series, population: pd.Series) -> np.ndarray:
     """The percentage of the population below each value, ties counting half."""
-    if population is None or population.isna().all():
+    if population.empty:
         return np.full(len(values), np.nan)
     # Rounded so that a calibration model ties with itself, whatever its place in a matrix product.
-    ordered = np.sort(population.dropna().round(9))
+    ordered = np.sort(population.round(9))
     rounded = values.round(9)
     below = (np.searchsorted(ordered, rounded, "left") + np.searchsorted(ordered, rounded, "right")) / 2
     return np.where(values.isna(), np.nan, 100 * below / len(ordered))

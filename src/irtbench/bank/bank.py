@@ -92,10 +92,22 @@ class Bank:
     @property
     def model_range(self) -> dict[str, list[float]]:
         """The least and the greatest `theta` and `accuracy` of the calibration models, where known."""
-        if self.abilities is None:
-            return {}
-        known = self.abilities.reindex(columns=["theta", "accuracy"]).dropna(axis="columns", how="all")
-        return {str(name): [float(column.min()), float(column.max())] for name, column in known.items()}
+        known = {name: self.known(name) for name in ("theta", "accuracy")}
+        return {name: [float(one.min()), float(one.max())] for name, one in known.items() if len(one)}
+
+    def known(self, column: str) -> pd.Series:
+        """A column of `abilities`, for the calibration models that have it. That may be none."""
+        if self.abilities is None or column not in self.abilities:
+            return pd.Series(dtype=float)
+        return self.abilities[column].dropna()
+
+    @property
+    def domains(self) -> pd.Series | None:
+        """The domain of each item that has one, filtered or not. None unless there are at least two."""
+        listed = [table["domain"] for table in (self.items, self.excluded) if "domain" in table]
+        domains = pd.concat(listed).dropna().astype(str) if listed else pd.Series(dtype=str)
+        domains = domains[(domains != "") & ~domains.index.duplicated()]
+        return domains if domains.nunique() > 1 else None
 
     @property
     def parameters(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

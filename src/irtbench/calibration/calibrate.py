@@ -228,10 +228,10 @@ def _cautions(bank: Bank, sample: Sample) -> list[str]:
             f"{sample.reliability:.2f}). The scale will follow noise and overstate their differences. Add "
             "items or more varied models."
         )
-    if bank.abilities is not None and "group" in bank.abilities:
+    if len(groups := bank.known("group")):
         found.append(
-            f"The models form groups that share no item: {name_groups(bank.abilities['group'])}. Each group "
-            "has a scale of its own, and is ranked apart. To compare them, run some models on both groups' "
+            f"The models form groups that share no item: {name_groups(groups)}. Each group has "
+            "a scale of its own, and is ranked apart. To compare them, run some models on both groups' "
             "items."
         )
     return found

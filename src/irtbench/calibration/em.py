@@ -346,9 +346,8 @@ def _m_step_on_scale(
     stretch = 1 if settings.shared_slope else abs(unit)
     start = _rescaled(items, -origin / stretch, 1 / stretch)
     if restart:
-        start = _best_starts(
-            start, _rescaled(_OTHER_STARTS, -origin / unit, 1 / unit), counts, settings.priors
-        )
+        others = _rescaled(_OTHER_STARTS, -origin / unit, 1 / unit)
+        start = _best_starts(start, others, counts, settings.priors)
     improved, factors = m_step(start, counts, settings)
     return _rescaled(improved, origin, unit), factors
 

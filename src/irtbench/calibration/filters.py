@@ -85,7 +85,7 @@ def with_statistics(bank: Bank, statistics: pd.DataFrame, excluded: pd.Series, r
 
 @dataclass(frozen=True)
 class Sample:
-    """How much a matrix says. `models` and `answers_per_item` count exact copies once, and `rows` does not."""
+    """How much a matrix says. `models` and `answers_per_item` count exact copies once; `rows` does not."""
 
     rows: int
     items: int

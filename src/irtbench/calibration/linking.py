@@ -37,8 +37,7 @@ def partition(responses: Responses) -> list[Responses]:
 
 def block_links(blocks: list[Bank]) -> list[tuple[float, float]]:
     """Each block's A and B to the first block's scale, by mean-sigma on the common models."""
-    thetas = [block.abilities["theta"] for block in blocks if block.abilities is not None]
-    return [mean_sigma(theta, thetas[0]) for theta in thetas]
+    return [mean_sigma(block.known("theta"), blocks[0].known("theta")) for block in blocks]
 
 
 def link_blocks(blocks: list[Bank], responses: Responses) -> Bank:

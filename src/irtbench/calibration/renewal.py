@@ -212,8 +212,7 @@ def _contradicted_items(anchor: Bank, fitted: Bank, refitted: pd.Index, new_mode
 
 def _ability_groups(anchor: Bank, new_models: pd.Index) -> tuple[np.ndarray, np.ndarray]:
     """The mean ability and the size of up to 20 equal groups of the earlier models."""
-    theta = pd.Series(dtype=float) if anchor.abilities is None else anchor.abilities["theta"].dropna()
-    ordered = theta.drop(new_models, errors="ignore").sort_values().to_numpy()
+    ordered = anchor.known("theta").drop(new_models, errors="ignore").sort_values().to_numpy()
     groups = np.array_split(ordered, min(_ABILITY_GROUPS, len(ordered))) if len(ordered) else []
     return np.array([group.mean() for group in groups]), np.array([len(group) for group in groups], float)
 
@@ -315,7 +314,6 @@ def _pooled_statistics(statistics: pd.DataFrame, new_theta: pd.Series, anchor: B
 
 def cautions(bank: Bank, anchor: Bank, responses: Responses, sample: filters.Sample) -> list[str]:
     """What to know about a bank from `fit_anchored`. The anchor's own warnings still hold."""
-    assert bank.abilities is not None
     found = [*anchor.warnings]
     anchors = bank.items.index[bank.items["status"] == "anchor"]
     if (n_refitted := len(bank) - len(anchors)) and sample.answers_per_item < filters.FEW_ANSWERS:
@@ -327,7 +325,7 @@ def cautions(bank: Bank, anchor: Bank, responses: Responses, sample: filters.Sam
             f"{n_released:,} of {n_shared:,} anchor items have drifted, so one scale describes the earlier "
             "and the new models only roughly. Compare them by accuracy, or fit a bank without an anchor."
         )
-    if len(beyond := bank.abilities.index[bank.abilities["theta"].abs() > LIMIT - 0.5]):
+    if len(beyond := bank.known("theta").loc[lambda theta: theta.abs() > LIMIT - 0.5].index):
         found.append(
             f"The scale ends at an ability of {LIMIT:g} either way, and {name_some(beyond)} reach that end. "
             "Fit a bank without an anchor."

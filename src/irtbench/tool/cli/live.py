@@ -413,7 +413,7 @@ class OneModel(Sitting):
 
 
 def _ability(test: AccuracyTest, bank: Bank) -> dict[str, Any]:
-    population = None if bank.abilities is None else bank.abilities["theta"]
+    population = bank.known("theta")
     row: dict[str, Any] = {
         "theta": test.theta,
         "se": test.se,

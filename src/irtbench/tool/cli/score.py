@@ -205,7 +205,6 @@ def _say_how_counted(responses: "Responses") -> None:
 def _score_on_bank(
     data: Data, bank: "Bank", method: Method, by_domain: bool, trust_ids: bool, format: Format
 ) -> None:
-    from irtbench.ability.parts import item_domains
     from irtbench.ability.scorecard import Scorecard
     from irtbench.bank.matching import preferences
 
@@ -219,10 +218,10 @@ def _score_on_bank(
         print_table(_readable(table), styles=_STYLES)
         if len(table) > 1:
             say("rank is by ability. paired_rank is by accuracy on shared items, and says which is better.")
-        if item_domains(bank) is not None and len(table) <= _MOST_COMPARED:
+        if bank.domains is not None and len(table) <= _MOST_COMPARED:
             say("By domain:")
             print_table(card.profile(), styles=_STYLES)
-        elif item_domains(bank) is not None:
+        elif bank.domains is not None:
             say("--by-domain gives each model's ability and accuracy in each of the bank's domains.")
     else:
         print_table(table, format)
