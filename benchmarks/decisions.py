@@ -15,7 +15,7 @@ from irtbench import GateTest, Responses, race, score
 from irtbench.comparison.gate import gate_verdict
 from irtbench.comparison.intervals import difference_interval
 from irtbench.sampling.estimator import looks
-from irtbench.sampling.replay import replay_tests
+from irtbench.sampling.replay import replay
 from study.workspace import CleanData
 
 FOLDER = Path(__file__).parent
@@ -38,7 +38,7 @@ def gate(peer_python, shrink):
         for first in rng.choice(len(answers), BASELINES // shrink, replace=False):
             candidates = answers[rng.choice(rivals(answers, first, reach), CANDIDATES)]
             test = GateTest(pd.Series(answers[first]), within=GATE_WITHIN)
-            ours += replay_tests([test], candidates, rng.integers(2**31, size=CANDIDATES))
+            ours.append(replay(test, candidates, rng.integers(2**31, size=CANDIDATES)))
             gaps.append(candidates - answers[first])
         ours, gaps = pd.concat(ours), np.vstack(gaps)
         truth = gate_verdict(*difference_interval(gaps)[1:], GATE_WITHIN)

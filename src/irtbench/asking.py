@@ -12,6 +12,7 @@ from irtbench.errors import InputError, checked_count, name_some
 
 Key = TypeVar("Key", bound=Hashable)
 
+EVERY_ITEM = "every item asked"
 LIMIT_REACHED = "item limit"
 BUDGET_SPENT = "budget spent"
 _ANSWERS_WITHOUT_COST = 5  # a first few costs may be unknown
@@ -32,7 +33,7 @@ class ShortTest(Generic[Key]):
         self._budget = budget
         self._keys: list[Key] = []
         self._scores: list[float] = []
-        self._retried: list[bool] = []
+        self._retried: set[int] = set()  # steps whose first try failed, but not in an outage
         self._costs: list[float] = []
         self._pending: dict[Key, int] = {}
         self._events: list[tuple[Any, ...]] = []
@@ -60,6 +61,7 @@ class ShortTest(Generic[Key]):
             while not self.done:
                 key = self.next_item()
                 self._take(key, ask(key))
+                self.check_costs()
                 if progress.update():
                     progress.set_postfix_str(repr(self))
         return self
@@ -72,8 +74,11 @@ class ShortTest(Generic[Key]):
             self.skip(key, cost)
         else:
             self.record(key, score, cost)
+
+    def check_costs(self) -> None:
+        """Refuse a budget that cannot hold. Call it after a new answer: saved ones may rightly lack costs."""
         if self._budget is not None and not self._costs and self.n_items >= _ANSWERS_WITHOUT_COST:
-            raise InputError("A budget needs costs: let `ask` return {'score': ..., 'cost': ...}.")
+            raise InputError('A budget needs costs, and no reply has one. Reply {"score": ..., "cost": ...}.')
 
     @property
     def done(self) -> bool:
@@ -105,7 +110,6 @@ class ShortTest(Generic[Key]):
             self._pending[key] = len(self._keys)
             self._keys.append(key)
             self._scores.append(math.nan)
-            self._retried.append(False)
             self._events.append(("draw", key))
         return keys
 
@@ -135,7 +139,8 @@ class ShortTest(Generic[Key]):
         if key in self._pending or not steps:
             raise InputError(f"Item {item!r} was not skipped, so it cannot be reopened.")
         self._pending[key] = steps[-1]
-        self._retried[steps[-1]] |= not outage
+        if not outage:
+            self._retried.add(steps[-1])
         self._events.append(("outage" if outage else "reopen", key))
 
     @property

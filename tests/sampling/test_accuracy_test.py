@@ -9,11 +9,11 @@ from statsmodels.stats.proportion import proportion_confint
 import irtbench
 from irtbench import AccuracyTest, InputError, Responses
 from irtbench.sampling.backtest import backtest
-from irtbench.sampling.draws import Sampler, make_design
+from irtbench.sampling.draws import Design, Sampler
 from irtbench.sampling.estimator import unbiased_totals
 from irtbench.sampling.predictor import fit_factors, item_factors
 from irtbench.sampling.random_forms import random_form, score_random_form
-from irtbench.sampling.replay import replay
+from irtbench.sampling.replay import replay_models
 
 N = 400
 
@@ -40,7 +40,7 @@ def taken(design, orders):
 def test_every_step_is_unbiased_over_all_orders_of_drawing():
     scores = np.array([1, 0, 1, 0, 1, 0.5])
     weights, wrong = pd.Series([3.0, 1, 1, 2, 1.5, 2.5]), pd.Series([0.1, 0.6, 0.5, 1, 0, 0.5])
-    design = make_design(range(6), weights=weights, baseline=wrong)
+    design = Design(range(6), weights=weights, baseline=wrong)
     orders = np.array(list(itertools.permutations(range(6), 3)))
     draws = taken(design, orders)
     chance = draws.probability.prod(axis=1)
@@ -51,7 +51,7 @@ def test_every_step_is_unbiased_over_all_orders_of_drawing():
 
 def test_the_steps_are_des_rajs_as_in_the_r_package_fpest():
     # The example of fpest 0.1.1: desraj(c(16, 13, 12, 10), c(0.21, 0.34, 0.12, 0.10))$tvals
-    design = make_design(range(5), weights=pd.Series([0.21, 0.34, 0.12, 0.10, 0.23]))
+    design = Design(range(5), weights=pd.Series([0.21, 0.34, 0.12, 0.10, 0.23]))
     draws = replace(taken(design, np.arange(4)[None]), prediction=np.zeros((1, 4)))
     totals = unbiased_totals(draws, np.array([[16.0, 13, 12, 10]]), np.ones((1, 4)), np.zeros((1, 4)))
     assert totals[0] == pytest.approx([76.19048, 46.20588, 74, 74])
@@ -59,7 +59,7 @@ def test_the_steps_are_des_rajs_as_in_the_r_package_fpest():
 
 @pytest.mark.parametrize("aim", ["accuracy", "ability"])
 def test_items_are_drawn_with_their_stated_probabilities(world, aim):
-    sampler = Sampler(make_design(world[0], draw_for=aim, with_ability=aim == "ability"), range(2000))
+    sampler = Sampler(Design(world[0], draw_for=aim), range(2000))
     for _ in range(4):
         sampler.learn(world[2].values[0][sampler.draw(2)])
     # Only the true probabilities make the inverse's mean the number of items left.
@@ -83,8 +83,8 @@ def test_intervals_hold_for_models_beyond_the_bank(world, kind):
         bank = replace(bank, predictor=None)
     if kind == "scrambled":
         bank = replace(bank, predictor=bank.predictor.sample(frac=1, random_state=0).set_axis(new.items))
-    runs = replay(new, bank, lengths=[60], margins=[0.05], runs=40)
-    fixed, stopped = runs[runs["length"] == 60], runs[runs["margin"] == 0.05]
+    tests = AccuracyTest(bank, margin=None, max_items=60), AccuracyTest(bank, margin=0.05)
+    fixed, stopped = (replay_models(test, new, runs=40) for test in tests)
     for part in (fixed, stopped):
         coverage, bias, _ = scored(part, new.accuracy())
         assert coverage > 0.93
@@ -96,9 +96,10 @@ def test_intervals_hold_for_models_beyond_the_bank(world, kind):
 
 def test_a_replay_is_the_live_test(world):
     bank, _, new, _ = world
-    for run in replay(new.select(models=new.models[:2]), bank, margins=[0.05]).itertuples():
+    for run in replay_models(AccuracyTest(bank, margin=0.05), new.select(models=new.models[:2])).itertuples():
         test = finish(AccuracyTest(bank, margin=0.05, seed=run.seed), new.to_frame().loc[run.model])
         assert (test.n_items, test.stop_reason) == (run.n_items, "margin reached")
+        assert list(test.items[run.asked]) == list(test.trace["item"])
         assert (test.accuracy, *test.accuracy_interval) == pytest.approx((run.accuracy, run.low, run.high))
 
 
@@ -171,7 +172,8 @@ def test_unanimous_answers_leave_a_width(world, value):
 def test_graded_scores_give_a_narrower_interval_that_still_holds(world):
     bank, _, new, logits = world
     graded = Responses(1 / (1 + np.exp(-logits[150:])), new.models, new.items, trials=1)
-    runs, binary = (replay(part, bank, lengths=[80], runs=15) for part in (graded, new))
+    test = AccuracyTest(bank, margin=None, max_items=80)
+    runs, binary = (replay_models(test, part, runs=15) for part in (graded, new))
     assert scored(runs, graded.accuracy())[0] > 0.93
     assert (runs["high"] - runs["low"]).mean() < 0.8 * (binary["high"] - binary["low"]).mean()
 

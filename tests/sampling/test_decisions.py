@@ -9,7 +9,7 @@ from irtbench import GateTest, InputError, plots
 from irtbench.comparison.gate import gate_verdict
 from irtbench.comparison.intervals import difference_interval
 from irtbench.sampling.race import Race
-from irtbench.sampling.replay import replay_tests
+from irtbench.sampling.replay import replay
 
 N = 400
 ITEMS = [f"q{k}" for k in range(N)]
@@ -29,7 +29,7 @@ def asks(table):
 
 def test_the_gate_gives_the_full_runs_verdict_and_stops_early_when_it_is_plain():
     baseline, candidates = models([0], seed=9).iloc[0], models(np.linspace(-2.5, 2.5, 150))
-    runs = replay_tests([GateTest(baseline)], candidates.to_numpy(), range(150))[0]
+    runs = replay(GateTest(baseline), candidates.to_numpy(), range(150))
     gap, low, high = difference_interval(candidates - baseline)
     assert set(runs["verdict"]) == {"pass", "fail", "undecided"}
     assert (runs["verdict"] == gate_verdict(low, high, 0.02)).mean() > 0.97
@@ -44,16 +44,14 @@ def test_a_candidate_at_the_margin_seldom_passes(graded):
         candidates = (baseline + rng.normal(0, 0.01, (300, N))) * (rng.random((300, N)) > 0.025)
     else:
         candidates = np.abs(baseline - (rng.random((300, N)) < np.where(baseline, 0.08, 0.16)))
-    runs = replay_tests([GateTest(pd.Series(baseline, ITEMS))], candidates, range(300))[0]
+    runs = replay(GateTest(pd.Series(baseline, ITEMS)), candidates, range(300))
     assert (runs["verdict"] == "pass").mean() < 0.045
 
 
 def test_a_live_gate_is_its_replay_and_honours_direction(world):
     baseline, worse = (row for _, row in models([0, -1.5]).iterrows())
     gate = GateTest(baseline, bank=world[0], seed=4).run(worse.get)
-    run = replay_tests([GateTest(baseline, bank=world[0])], worse[gate.items].to_numpy()[None], [4])[0].iloc[
-        0
-    ]
+    run = replay(GateTest(baseline, bank=world[0]), worse[gate.items].to_numpy()[None], [4]).iloc[0]
     assert (gate.verdict, gate.passed, gate.n_items) == ("fail", False, run["n_items"])
     assert gate.difference_interval[1] < -0.02
     assert GateTest(baseline, higher_is_better=False).run(worse.get).passed

@@ -12,7 +12,7 @@ import irtbench
 from irtbench import AccuracyTest, AdaptiveTest, InputError, Responses
 from irtbench.ability.scoring import estimate_abilities
 from irtbench.irt.simulate import random_bank
-from irtbench.sampling.replay import plan, replay, replay_tests
+from irtbench.sampling.replay import plan, replay, replay_models
 
 
 def holds(runs, truth, low="low", high="high"):
@@ -26,7 +26,7 @@ def test_weights_give_the_mean_over_subtasks():
     weights = pd.Series(np.repeat(1 / sizes, sizes))
     macro = answers.groupby(np.repeat(range(4), sizes)).mean().mean()
     test = AccuracyTest(answers.index, weights=weights, margin=0.06)
-    runs = replay_tests([test], np.tile(answers, (400, 1)), range(400))[0]
+    runs = replay(test, np.tile(answers, (400, 1)), range(400))
     assert abs(answers.mean() - macro) > 0.2
     assert holds(runs, macro) > 0.93 and abs(runs["accuracy"].mean() - macro) < 0.01
     whole = AccuracyTest(answers.index, weights=weights, margin=None, max_items=400)
@@ -38,11 +38,12 @@ def test_ability_and_accuracy_hold_for_stronger_models_and_a_wrong_bank(world, s
     bank, _, new, _ = world
     if scrambled:
         new = Responses(new.values, new.models, np.random.default_rng(0).permutation(new.items))
-    runs = replay(new, bank, lengths=[30, 100], draw_for="ability", runs=12)
+    tests = [AdaptiveTest(bank, se=0, max_items=n) for n in (30, 100)]
+    runs = pd.concat([replay_models(test, new, runs=12) for test in tests], ignore_index=True)
     truth = runs["model"].map(estimate_abilities(new, bank)["theta"])
     assert holds(runs, truth, "theta_low", "theta_high") > 0.93
     assert holds(runs, runs["model"].map(new.accuracy())) > 0.93
-    assert (runs["theta"] - truth)[runs["length"] == 100].abs().mean() < 0.25
+    assert (runs["theta"] - truth)[runs["n_items"] == 100].abs().mean() < 0.25
 
 
 def test_once_every_item_is_asked_the_ability_is_that_of_score(world):
@@ -55,7 +56,7 @@ def test_once_every_item_is_asked_the_ability_is_that_of_score(world):
 
 def test_an_ability_test_stops_at_its_first_precise_step_as_its_replay_does(world):
     bank, old, _, _ = world
-    run = replay(old.select(models=old.models[:1]), bank, ses=[0.25]).iloc[0]
+    run = replay_models(AdaptiveTest(bank, se=0.25), old.select(models=old.models[:1])).iloc[0]
     test = AdaptiveTest(bank, se=0.25, seed=int(run["seed"])).run(old.to_frame().iloc[0].get)
     assert (test.stop_reason, test.n_items) == ("precision reached", run["n_items"])
     assert test.theta == pytest.approx(run["theta"]) == test.trace["theta"].iloc[-1]
@@ -109,16 +110,14 @@ def test_two_runs_of_one_stochastic_model_seldom_differ():
     for seed in range(40):
         first, *others = (rng.random((6, 300)) < chances).astype(float)
         test = AccuracyTest(range(300), baseline=pd.Series(first), margin=0.01)
-        runs = replay_tests([test], np.array(others), range(5 * seed, 5 * seed + 5))[0]
+        runs = replay(test, np.array(others), range(5 * seed, 5 * seed + 5))
         differ.append(1 - holds(runs, 0, "difference_low", "difference_high"))
     assert np.mean(differ) < 0.08
 
 
 def test_a_model_that_is_almost_never_right_does_not_beat_itself():
     answers = pd.Series((np.arange(1000) % 150 == 0).astype(float))
-    runs = replay_tests(
-        [AccuracyTest(answers.index, baseline=answers)], np.tile(answers, (100, 1)), range(100)
-    )[0]
+    runs = replay(AccuracyTest(answers.index, baseline=answers), np.tile(answers, (100, 1)), range(100))
     assert holds(runs, 0, "difference_low", "difference_high") == 1
 
 
@@ -134,7 +133,8 @@ def test_a_baseline_that_lacks_items_widens_the_difference_by_them(world):
 def test_a_regression_on_the_easiest_items_is_allowed_for(world):
     bank, old, _, _ = world
     regressed = old.replace(values=old.values * (old.item_accuracy().rank(pct=True) < 0.95).to_numpy())
-    runs = replay(regressed, bank, lengths=[100], margins=[0.05], runs=4)
+    tests = AccuracyTest(bank, margin=None, max_items=100), AccuracyTest(bank, margin=0.05)
+    runs = pd.concat([replay_models(test, regressed, runs=4) for test in tests], ignore_index=True)
     assert (runs["low"] > runs["model"].map(regressed.accuracy())).mean() < 0.045
 
 
@@ -145,7 +145,7 @@ def test_small_mean_scores_are_covered(mean):
     tests = [AccuracyTest(range(500), margin=None, max_items=n) for n in (30, 100)] + [
         AccuracyTest(range(500))
     ]
-    assert min(holds(runs, scores.mean(axis=1)) for runs in replay_tests(tests, scores, range(300))) > 0.94
+    assert min(holds(replay(test, scores, range(300)), scores.mean(axis=1)) for test in tests) > 0.94
 
 
 @pytest.mark.parametrize("higher_is_better", [True, False])
@@ -178,8 +178,8 @@ def test_epochs_ask_every_item_once_before_any_twice_and_end_exact():
 def test_epochs_cover_with_fewer_episodes_than_whole_items():
     rng = np.random.default_rng(0)
     trials = (rng.random((400, 90, 5)) < rng.beta(0.4, 0.5, (400, 90, 1))).astype(float)
-    rounds = replay_tests([AccuracyTest(range(90), epochs=5, margin=0.05)], trials, range(400))[0]
-    whole = replay_tests([AccuracyTest(range(90), margin=0.05)], trials.mean(axis=2), range(400))[0]
+    rounds = replay(AccuracyTest(range(90), epochs=5, margin=0.05), trials, range(400))
+    whole = replay(AccuracyTest(range(90), margin=0.05), trials.mean(axis=2), range(400))
     assert holds(rounds, trials.mean(axis=(1, 2))) > 0.93
     assert rounds["n_items"].mean() < 0.5 * 5 * whole["n_items"].mean()
 
@@ -203,8 +203,9 @@ def test_known_answers_count_as_seen_and_bias_nothing(world):
     test = AccuracyTest(bank, margin=None, max_items=120, known=known).run(answers.get)
     assert test.n_items == 120 and not {item for _, item, *_ in test.events} & set(known.index)
     fresh = AccuracyTest(bank, margin=None, max_items=120, known=known)
-    runs = replay_tests([fresh], np.tile(answers[fresh.items], (300, 1)), range(300))[0]
+    runs = replay(fresh, np.tile(answers[fresh.items], (300, 1)), range(300))
     assert holds(runs, answers.mean()) > 0.93 and abs(runs["accuracy"].mean() - answers.mean()) < 0.01
+    assert runs["accuracy"][0] == pytest.approx(test.accuracy)
 
 
 def test_the_exposure_cap_holds_when_all_models_are_alike(world):
@@ -218,6 +219,6 @@ def test_the_exposure_cap_holds_when_all_models_are_alike(world):
 def test_the_plan_holds_most_tests(world):
     bank, old, _, _ = world
     planned = plan(AccuracyTest(bank, margin=0.05)).iloc[0]
-    lengths = replay(old, bank, margins=[0.05])["n_items"]
+    lengths = replay_models(AccuracyTest(bank, margin=0.05), old)["n_items"]
     assert lengths.between(planned["items_low"], planned["items_high"]).mean() > 0.8
     assert planned["items_high"] < 3 * planned["items_low"]

@@ -45,9 +45,7 @@ def forward_test(clean: CleanData, *, runs: int, n_draws: int) -> dict[str, pd.D
     costs = clean.table(f"{NEW_AGENTS}_costs").loc[tested.models, tested.items]
     costs = costs.T.fillna(costs.mean(axis=1)).T
     contest = Contest.fit(bank, clean.responses(AGENTS), lineages, 3 * runs)
-    trials = chain(
-        contest.of_accuracy(tested, costs), contest.of_ability(tested, costs), contest.of_parts(tested)
-    )
+    trials = chain(contest.of_accuracy(tested), contest.of_ability(tested), contest.of_parts(tested))
     priced = list(_priced(trials, costs))
     found = judge(iter(priced), tested, bank)
     whole = pd.DataFrame({"items": len(tested.items), "cost": costs.sum(axis=1, min_count=1)})

@@ -451,10 +451,9 @@ def _query(
         return found
     probability, chance, rest, *surprise = np.transpose(described, (1, 2, 0))
     draws = Draws(asked, probability, chance, rest, np.empty((*asked.shape, 0)), np.stack(surprise, axis=2))
-    limits = Sample(design, draws, np.take_along_axis(answers, asked, axis=1).astype(float)).mean_score()
-    return found | {
-        name: values[:, -1] for name, values in zip(("accuracy", "low", "high"), limits, strict=True)
-    }
+    sample = Sample(design, draws, np.take_along_axis(answers, asked, axis=1).astype(float))
+    limits = np.array(sample.accuracy(np.array([length])))[:, :, 0]
+    return found | dict(zip(("accuracy", "low", "high"), limits, strict=True))
 
 
 def _draw(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -15,7 +15,7 @@ from irtbench.ability.scoring import estimate_abilities
 from irtbench.bank.bank import Bank
 from irtbench.parallel import run_tasks
 from irtbench.responses import Responses
-from irtbench.sampling.replay import replay
+from irtbench.sampling.replay import replay_models
 from irtbench.sampling.sampled_test import AccuracyTest
 from study.accuracy import rivals
 from study.adaptive.replication import metabench_items
@@ -108,9 +108,9 @@ class Contest:
             found[method, AT_MARGIN] = rivals.residual_to_margin(bank, MARGIN, half, wilson=wilson)
         return cls(bank, found, runs)
 
-    def of_accuracy(self, tested: Responses, costs: pd.DataFrame | None = None) -> Iterator[Trial]:
+    def of_accuracy(self, tested: Responses) -> Iterator[Trial]:
         """Ours, ours with one part taken away at a time, and the rivals."""
-        sample = partial(sampled, tested=tested, costs=costs)
+        sample = partial(sampled, tested=tested)
         yield from sample(OURS, self.bank, runs=self.runs)
         yield from sample(RANDOM, tested.items, runs=self.runs // 2)
         ablated = partial(sample, runs=self.runs // 2, rules=[AT_LENGTH])
@@ -119,9 +119,9 @@ class Contest:
         for (method, rule), rival in self.rivals.items():
             yield method, rule, rival(tested)
 
-    def of_ability(self, tested: Responses, costs: pd.DataFrame | None = None) -> Iterator[Trial]:
+    def of_ability(self, tested: Responses) -> Iterator[Trial]:
         """Each test with its own interval for the whole bank's ability."""
-        sample = partial(sampled, source=self.bank, tested=tested, costs=costs, ability=True)
+        sample = partial(sampled, source=self.bank, tested=tested, ability=True)
         for method, aim, stop in ((OURS, "accuracy", AT_MARGIN), (FOR_ABILITY, "ability", AT_SE)):
             yield from sample(method, rules=[AT_SHORT, AT_LENGTH], runs=self.runs // 4, draw_for=aim)
             yield from sample(method, rules=[stop], runs=self.runs // 12)  # these are slow
@@ -152,26 +152,22 @@ def sampled(
     *,
     runs: int,
     rules: Sequence[str] = (AT_SHORT, AT_LENGTH, AT_MARGIN),
+    draw_for: str = "accuracy",
+    ability: bool = False,
     **settings: Any,
 ) -> Iterator[Trial]:
     """About `runs` sampled tests under each rule, of a random few models if there are more than that."""
     tested = tested.select(models=np.random.default_rng(0).permutation(tested.models)[:runs])
-    values: dict[str, Any] = {
-        AT_SHORT: SHORT,
-        AT_LENGTH: min(LENGTH, len(tested.items) - 1),
-        AT_MARGIN: MARGIN,
-        AT_SE: SE,
+    fixed = {"se": 0} if draw_for == "ability" else {"margin": None}
+    stops: dict[str, dict[str, Any]] = {
+        AT_SHORT: {"max_items": SHORT, **fixed},
+        AT_LENGTH: {"max_items": min(LENGTH, len(tested.items) - 1), **fixed},
+        AT_MARGIN: {"margin": MARGIN},
+        AT_SE: {"se": SE},
     }
-    columns = {AT_SHORT: "length", AT_LENGTH: "length", AT_MARGIN: "margin", AT_SE: "target_se"}
-    lengths, margins, ses = (
-        [values[rule] for rule in rules if columns[rule] == column]
-        for column in ("length", "margin", "target_se")
-    )
-    found = replay(
-        tested, source, lengths=lengths, margins=margins, ses=ses, runs=runs_each(tested, runs), **settings
-    )
     for rule in rules:
-        yield method, rule, found[found[columns[rule]] == values[rule]]
+        test = AccuracyTest(source, **stops[rule], **settings)
+        yield method, rule, replay_models(test, tested, runs=runs_each(tested, runs), ability=ability)
 
 
 def _score(answers: np.ndarray, items: pd.Index, bank: Bank) -> pd.DataFrame:

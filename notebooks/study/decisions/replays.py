@@ -19,7 +19,7 @@ from irtbench.resampling import sample_and_resamples, weighted_means
 from irtbench.responses import Responses
 from irtbench.sampling.gate import GateTest
 from irtbench.sampling.race import race
-from irtbench.sampling.replay import plan, replay, replay_tests
+from irtbench.sampling.replay import plan, replay, replay_models
 from irtbench.sampling.sampled_test import AccuracyTest
 from study.accuracy import forward
 from study.calibration.banks import default_bank
@@ -75,7 +75,7 @@ def gates(field: Field, n_baselines: int, n_candidates: int) -> pd.DataFrame:
         seeds = rng.integers(2**31, size=len(others))
         for name, bank in field.banks.items():
             gate = GateTest(answers.loc[baseline], within=WITHIN, bank=bank)
-            runs = replay_tests([gate], others[gate.items].to_numpy(dtype=float), seeds)[0]
+            runs = replay(gate, others[gate.items].to_numpy(dtype=float), seeds)
             columns = {
                 "bank": name,
                 "gap": _binned(np.abs(gap)),
@@ -132,9 +132,9 @@ def plans(field: Field, n_runs: int) -> pd.DataFrame:
     """Whether the planned range, at the default margin, holds the length of a real test."""
     tested, tables = Responses.from_frame(field.answers), []
     for name, bank in field.banks.items():
-        source = tested.items if bank is None else bank
-        planned = plan(AccuracyTest(source)).iloc[0]
-        runs = replay(tested, source, margins=[0.03], runs=max(1, n_runs // len(tested.models)))
+        test = AccuracyTest(tested.items if bank is None else bank)
+        planned = plan(test).iloc[0]
+        runs = replay_models(test, tested, runs=max(1, n_runs // len(tested.models)))
         held = runs["n_items"].between(planned["items_low"], planned["items_high"])
         tables.append(runs[["model", "n_items"]].assign(bank=name, held=held, **planned))
     return pd.concat(tables, ignore_index=True)
@@ -158,13 +158,9 @@ def epochs(responses: Responses, n_epochs: int, n_runs: int) -> pd.DataFrame:
     """Rounds, against the same test on whole items, each of which costs all of its epochs."""
     models, trials = trial_scores(responses, n_epochs, n_runs)
     truth, seeds, tables = trials.mean(axis=(1, 2)), range(len(models)), []
-    rounds = replay_tests(
-        [AccuracyTest(responses.items, margin=m, epochs=n_epochs) for m in MARGINS], trials, seeds
-    )
-    whole = replay_tests(
-        [AccuracyTest(responses.items, margin=m) for m in MARGINS], trials.mean(axis=2), seeds
-    )
-    for margin, ours, rival in zip(MARGINS, rounds, whole, strict=True):
+    for margin in MARGINS:
+        ours = replay(AccuracyTest(responses.items, margin=margin, epochs=n_epochs), trials, seeds)
+        rival = replay(AccuracyTest(responses.items, margin=margin), trials.mean(axis=2), seeds)
         episodes = {"episodes": ours["n_items"], "whole_episodes": n_epochs * rival["n_items"]}
         tables.append(
             pd.DataFrame({"margin": margin, "model": models, "coverage": _holds(ours, truth), **episodes})
@@ -179,9 +175,10 @@ def reruns(responses: Responses, n_models: int, n_runs: int) -> pd.DataFrame:
     for row in rng.permutation(len(models))[:n_models]:
         baseline = pd.Series(trials[row, :, 0], responses.items)
         rules: dict[str, dict] = {"30 items": {"margin": None, "max_items": 30}, "1 point": {"margin": 0.01}}
-        tests = [AccuracyTest(responses.items, baseline=baseline, **rule) for rule in rules.values()]
-        found = replay_tests(tests, trials[row, :, 1:].T, rng.integers(2**31, size=n_runs))
-        for rule, runs in zip(rules, found, strict=True):
+        seeds = rng.integers(2**31, size=n_runs)
+        for rule, settings in rules.items():
+            test = AccuracyTest(responses.items, baseline=baseline, **settings)
+            runs = replay(test, trials[row, :, 1:].T, seeds)
             differs = (runs["difference_low"] > 0) | (runs["difference_high"] < 0)
             tables.append(pd.DataFrame({"rule": rule, "model": models[row], "differs": differs}))
     return pd.concat(tables, ignore_index=True)

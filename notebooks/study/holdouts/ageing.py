@@ -10,7 +10,8 @@ from irtbench.bank.bank import Bank
 from irtbench.parallel import run_tasks
 from irtbench.responses import Responses
 from irtbench.sampling.predictor import with_predictor
-from irtbench.sampling.replay import replay
+from irtbench.sampling.replay import replay_models
+from irtbench.sampling.sampled_test import AccuracyTest
 from study.calibration.banks import default_bank, fit_curves
 from study.holdouts.crossed import INFORMATION, LENGTH, RANDOM, Arm
 from study.short_tests import AGENTS, STRONGER, make_cell, outcomes, runs_each, summarise
@@ -181,5 +182,6 @@ def _three_tests(training: Responses, tested: Responses, runs: int) -> pd.DataFr
 
 def _sampled(bank: Bank, tested: Responses, runs: int) -> pd.DataFrame:
     length = min(LENGTH, len(tested.items) - 1)
-    found = replay(tested, bank, lengths=[length], runs=runs_each(tested, runs))
+    test = AccuracyTest(bank, margin=None, max_items=length)
+    found = replay_models(test, tested, runs=runs_each(tested, runs))
     return pd.concat({SAMPLED: outcomes(found, tested)}, names=["method"])

@@ -11,11 +11,10 @@ from irtbench.errors import InputError, IrtbenchWarning, checked_count, counted,
 from irtbench.resampling import sample_and_resamples, weighted_means
 from irtbench.responses import Responses, require_responses
 from irtbench.sampling.predictor import with_predictor
-from irtbench.sampling.replay import replay
+from irtbench.sampling.replay import replay_models
+from irtbench.sampling.sampled_test import AccuracyTest
 
 ACCURACY_TEST = "accuracy test"
-RANDOM = "random items"
-BANK_PREDICTION = "bank prediction"
 _TESTED_SHARE = 0.3
 _FEWEST_MODELS = 4
 _RESAMPLES = 1000
@@ -56,13 +55,13 @@ def backtest(
     with warnings.catch_warnings(action="ignore", category=IrtbenchWarning):
         bank = with_predictor(calibrate(training), training)
     each = -(-checked_count(runs, "runs", least=1) // len(later))
-    results = {
-        method: replay(tested, source, lengths=[n_items], runs=each, seed=seed, weights=tested.weights)
-        for method, source in ((ACCURACY_TEST, bank), (RANDOM, responses.items))
-    }
+    results = {}
+    for method, source in ((ACCURACY_TEST, bank), ("random items", responses.items)):
+        test = AccuracyTest(source, margin=None, max_items=n_items, weights=tested.weights)
+        results[method] = replay_models(test, tested, runs=each, seed=seed)
     if tested.is_binary:
         published = adaptive.replay(tested, bank, preset="atlas", se=None, max_items=n_items, seed=seed)
-        results[BANK_PREDICTION] = published.scores.reset_index().assign(low=np.nan, high=np.nan)
+        results["bank prediction"] = published.scores.reset_index().assign(low=np.nan, high=np.nan)
     resamples = sample_and_resamples(groups, _RESAMPLES, seed=0)
     rows = {method: _summary(runs, tested, resamples) for method, runs in results.items()}
     return pd.DataFrame(rows).T.rename_axis("method").reset_index()
@@ -93,27 +92,20 @@ def backtest_split(responses: Responses, dates: pd.Series | None = None) -> tupl
 
 def _summary(runs: pd.DataFrame, tested: Responses, resamples: np.ndarray) -> pd.Series:
     """One method's statistics and their limits. n random items have the squared error S^2 (1 / n - 1 / N)."""
-    by_model = (
-        _outcomes(runs, tested.accuracy()).groupby(runs["model"].to_numpy()).mean().reindex(tested.models)
-    )
+    actual = runs["model"].map(tested.accuracy()).astype(float)
+    error = runs["accuracy"] - actual
+    covered = actual.between(runs["low"] - 1e-9, runs["high"] + 1e-9)
+    outcomes = {
+        "items": runs["n_items"],
+        "error": error.abs(),
+        "bias": error,
+        "coverage": covered.astype(float).where(runs["low"].notna()),
+        "width": runs["high"] - runs["low"],
+        "square": error**2,
+    }
+    by_model = pd.DataFrame(outcomes).groupby(runs["model"]).mean().reindex(tested.models)
     means = weighted_means(by_model.assign(spread=tested.values.var(axis=1, ddof=1, dtype=float)), resamples)
     square, spread = means.pop("square"), means.pop("spread")
     means["items_saved"] = spread / (square + spread / len(tested.items)) - means["items"]
     limits = means.iloc[1:].drop(columns="items").quantile([0.025, 0.975]).set_axis(["low", "high"]).unstack()
     return pd.concat([means.iloc[0], limits.set_axis(limits.index.map("_".join))])
-
-
-def _outcomes(runs: pd.DataFrame, truth: pd.Series) -> pd.DataFrame:
-    actual = runs["model"].map(truth).astype(float)
-    error = runs["accuracy"] - actual
-    covered = (runs["low"] - 1e-9 <= actual) & (actual <= runs["high"] + 1e-9)
-    return pd.DataFrame(
-        {
-            "items": runs["n_items"],
-            "error": error.abs(),
-            "bias": error,
-            "coverage": covered.astype(float).where(runs["low"].notna()),
-            "width": runs["high"] - runs["low"],
-            "square": error**2,
-        }
-    )

@@ -1,17 +1,21 @@
-"""The sampled gate, which stops as soon as the verdict of `comparison/gate.py` on a full run is known."""
+"""The sampled gate, which stops as soon as the verdict on a full run is known.
+
+That verdict is `gate_verdict` in `comparison/gate.py`: pass if the interval of the difference from the
+baseline lies above -`within`, fail if it lies below, and otherwise undecided.
+"""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from irtbench.asking import LIMIT_REACHED, checked_lengths, checked_margin
+from irtbench.asking import checked_lengths, checked_margin
 from irtbench.bank.bank import Bank
 from irtbench.comparison.gate import gate_verdict
 from irtbench.errors import InputError
-from irtbench.sampling.draws import make_design
-from irtbench.sampling.estimator import Evidence, looks
-from irtbench.sampling.sampled_test import EVERY_ITEM, SampledTest
+from irtbench.sampling.draws import Design
+from irtbench.sampling.estimator import Estimates, looks
+from irtbench.sampling.sampled_test import SampledTest
 
 _FEWEST_ITEMS = 10
 
@@ -51,34 +55,36 @@ class GateTest(SampledTest):
             )
         self.within = checked_margin(within, "within", may_be_zero=True)
         source = pd.Series(baseline).index if bank is None else bank
-        design = make_design(source, weights=weights, baseline=baseline, higher_is_better=higher_is_better)
-        super().__init__(
-            design, seed, checked_lengths(min_items, max_items, (_FEWEST_ITEMS, design.size)), budget
-        )
+        design = Design(source, weights=weights, baseline=baseline, higher_is_better=higher_is_better)
         self._looks = looks(design)
+        lengths = checked_lengths(min_items, max_items, (_FEWEST_ITEMS, design.size))
+        super().__init__(design, seed, lengths, budget)
 
-    def verdicts(self, evidence: Evidence) -> np.ndarray:
-        """The full run's verdict where the sample settles it, and otherwise "". Shape (tests, steps)."""
-        (least, below), (most, above) = evidence.paired(self.z)
-        lows, highs = np.array(least[1:]) - below, np.array(most[1:]) + above
+    def looks_at(self, start: int, end: int) -> bool:
+        # Answers that come in after the verdict are looked at too, since they may take it back.
+        is_due = ((start < self._looks) & (self._looks <= end)).any()
+        return bool(is_due or self._reason or end >= self.max_items)
+
+    def _rules(self, estimates: Estimates) -> dict[str, np.ndarray]:
+        return {"verdict known": np.equal(*self._extreme_verdicts(estimates))}
+
+    def _extreme_verdicts(self, estimates: Estimates) -> np.ndarray:
+        """The full run's verdict if its difference is at one limit of the sample's, and at the other."""
+        (least, below, _), (most, _, above) = estimates.full_runs
+        lows, highs = np.array([least.low, least.high]) - below, np.array([most.low, most.high]) + above
         if not self.design.higher_is_better:
             lows, highs = -highs, -lows
-        one, other = gate_verdict(lows, highs, self.within)
-        return np.where((one == other) & (evidence.steps >= self.min_items), one, "")
+        return gate_verdict(lows, highs, self.within)
 
-    def stops(self, evidence: Evidence, at: np.ndarray) -> dict[str, np.ndarray]:
-        return {
-            EVERY_ITEM: at == self.design.size,
-            "verdict known": self.verdicts(evidence)[:, at - 1] != "",
-            LIMIT_REACHED: at >= self.max_items,
-        }
+    def verdicts(self, estimates: Estimates) -> np.ndarray:
+        """The verdict of a test that ends at each of these estimates."""
+        one, other = self._extreme_verdicts(estimates)
+        return np.where((one == other) & (estimates.at >= self.min_items), one, "undecided")
 
     @property
     def verdict(self) -> str:
         """One of "pass", "fail" and "undecided"."""
-        return (
-            str(self.verdicts(self._evidence)[0, -1]) if self.done and self._n_counted else ""
-        ) or "undecided"
+        return self.verdicts(self._now).item() if self.done and self._n_counted else "undecided"
 
     @property
     def passed(self) -> bool:
@@ -95,10 +101,6 @@ class GateTest(SampledTest):
             "max_items": self.max_items,
             "budget": self._budget,
         }
-
-    def looks_at(self, start: int, end: int) -> bool:
-        # Answers that come in after the verdict are looked at too, since they may take it back.
-        return bool(self._reason or ((start < self._looks) & (self._looks <= end)).any())
 
     def __repr__(self) -> str:
         return f"GateTest({self.n_items} items, {self.verdict if self.done else 'running'})"

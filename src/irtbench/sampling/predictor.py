@@ -1,11 +1,16 @@
-"""What a bank predicts of every item of its benchmark: a logistic factor model.
+"""Predictions of each item's score. They guide the draws, and however wrong they are, bias no estimate.
 
-logit P(right) = intercept + loadings . f, where a model's factors f are standard normal among the bank's
-models. It only guides the sampled test, whose estimate is unbiased however wrong it is.
+A bank stores a logistic factor model of every item of its benchmark (`with_predictor`):
+
+    logit P(right) = intercept + loadings . f
+
+where a model's factors f are standard normal among the bank's models. During a test, `Predictor` learns the
+tested model's factors from its answers.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,15 +23,21 @@ from irtbench.errors import InputError
 from irtbench.parallel import one_thread
 from irtbench.responses import Responses, require_responses
 
-VERSION = 1
-FACTORS = 16
+_VERSION = 1
 _RIDGE = 0.13  # times the largest singular value of a matrix of unit noise
 _SWEEPS = 12
 _MOST_MODELS = 1000  # more take longer, and predict no better
 _INTERCEPT_SCALE = 5.0  # intercepts are penalised this many times less than loadings
 _LONGEST_STEP = 4.5  # in logits
-_RECALLED_MODELS = 200
-_DECIMALS = 3
+_SIMULATED_MODELS = 200
+
+_SHIFT, _STRETCH = 0.8, 0.2  # prior SDs of two factors that let a model lie outside the bank's population
+_PRIOR_ON_MEAN = 0.2  # the chance that the running mean predicts better than any regression
+_AGREEMENT, _AGREEMENT_SD = 1.6, 0.8  # the logit that a baseline's right answer adds, and its wrong one takes
+_BANK_SHARE, _BANK_SHARE_SD = 0.7, 0.3  # how much of the bank's logit stays beside the baseline's answer
+
+
+# Before a test: the bank's factor model
 
 
 def with_predictor(bank: Bank, responses: Responses, *, previous: Bank | None = None) -> Bank:
@@ -44,34 +55,33 @@ def with_predictor(bank: Bank, responses: Responses, *, previous: Bank | None = 
     shared = responses.items.intersection(items)
     if shared.empty:
         raise InputError("The predictor needs answers to the bank's items, and these responses have none.")
-    known = responses if len(shared) == len(responses.items) else responses.select(items=shared)
-    scores = _spread_sample(known).to_frame().reindex(columns=items).to_numpy(np.float32)
+    chosen = _spread_sample(responses.select(items=shared))
+    scores = chosen.to_frame().reindex(columns=items).to_numpy(np.float32)
     if previous is not None:
-        scores = np.vstack([scores, _recalled_models(previous, items)])
+        scores = np.vstack([scores, _simulated_models(previous, items)])
     intercept, loadings = fit_factors(scores)
     table = pd.DataFrame(loadings, items, [f"f{k + 1}" for k in range(loadings.shape[1])])
     table.insert(0, "intercept", intercept)
-    rounded = table.astype(float).round(_DECIMALS) + 0.0  # adding 0.0 turns -0.0 into 0.0
-    return replace(bank, predictor=rounded, extras={**bank.extras, "predictor": {"version": VERSION}})
+    rounded = table.astype(float).round(3) + 0.0  # adding 0.0 turns -0.0 into 0.0
+    return replace(bank, predictor=rounded, extras={**bank.extras, "predictor": {"version": _VERSION}})
 
 
 def item_factors(bank: Bank) -> pd.DataFrame:
     """Each item's `intercept` and loadings: the bank's predictor, or else one factor from its curves."""
-    items = bank.benchmark_items
     if bank.predictor is None:
-        return _from_curves(bank).reindex(items).fillna(0.0)
+        return _from_curves(bank).fillna(0.0)
     version = bank.extras.get("predictor", {}).get("version")
-    if version != VERSION or "intercept" not in bank.predictor:
+    if version != _VERSION or "intercept" not in bank.predictor:
         raise InputError(
-            f"The bank's predictor has version {version}, and this irtbench reads version {VERSION}. "
+            f"The bank's predictor has version {version}, and this irtbench reads version {_VERSION}. "
             "Upgrade irtbench, or fit the bank again."
         )
     loadings = bank.predictor.columns.drop("intercept")
-    return bank.predictor.reindex(items)[["intercept", *loadings]].fillna(0.0)
+    return bank.predictor.reindex(bank.benchmark_items)[["intercept", *loadings]].fillna(0.0)
 
 
 @one_thread()
-def fit_factors(scores: np.ndarray, n_factors: int = FACTORS) -> tuple[np.ndarray, np.ndarray]:
+def fit_factors(scores: np.ndarray, n_factors: int = 16) -> tuple[np.ndarray, np.ndarray]:
     """Intercepts (items,) and loadings (items, factors) of a (models, items) matrix with NaN for gaps.
 
     Models and items take turns at one Newton step each, from a singular value decomposition.
@@ -142,10 +152,10 @@ def _spread_sample(responses: Responses) -> Responses:
     return responses.select(models=ordered[places])
 
 
-def _recalled_models(bank: Bank, items: pd.Index) -> np.ndarray:
+def _simulated_models(bank: Bank, items: pd.Index) -> np.ndarray:
     """The chances of models like the bank's own, with NaN for the items that it lacks."""
     table = item_factors(bank).reindex(items).to_numpy(np.float32)
-    count = min(_RECALLED_MODELS, bank.fit.get("n_models", _RECALLED_MODELS))
+    count = min(_SIMULATED_MODELS, bank.fit.get("n_models", _SIMULATED_MODELS))
     factors = np.random.default_rng(0).standard_normal((count, table.shape[1] - 1), dtype=np.float32)
     return expit(table[:, 0] + factors @ table[:, 1:].T)
 
@@ -156,57 +166,52 @@ def _from_curves(bank: Bank) -> pd.DataFrame:
     weights /= weights.sum()
     logits = logit(np.clip(accuracy.benchmark_chances(bank, theta), 0.01, 0.99))
     line = {"intercept": weights @ logits, "f1": (weights * theta) @ logits}
-    table = pd.DataFrame(line, bank.benchmark_items)
-    return table[~table.index.duplicated()]
+    return pd.DataFrame(line, bank.benchmark_items)
 
 
-# Prior SDs of two factors that let a model lie outside the bank's population.
-_SHIFT = 0.8
-_STRETCH = 0.2
-_PRIOR_ON_MEAN = 0.2  # the chance that the running mean predicts better than any regression
-_AGREEMENT, _AGREEMENT_SD = 1.6, 0.8  # the logit that a baseline's right answer adds, and its wrong one takes
-_BANK_SHARE, _BANK_SHARE_SD = 0.7, 0.3  # how much of the bank's logit stays beside the baseline's answer
+# During a test: learning from the model's answers
 
 
-@dataclass(frozen=True)
-class Regression:
-    """logit P(right) = offset + design @ coefficients, with standard normal coefficients. Rows are items."""
+class Regression(NamedTuple):
+    """logit P(right) = offset + features @ coefficients, by item. The coefficients are standard normal."""
 
     offset: np.ndarray
-    design: np.ndarray
+    features: np.ndarray
 
 
-def factor_regression(table: np.ndarray) -> Regression:
-    """From a bank's factor model: each item's intercept, and then its loadings."""
+def factor_regression(factors: pd.DataFrame) -> Regression:
+    """From rows of `item_factors`. Two more factors shift all the intercepts, and stretch them."""
+    table = factors.to_numpy()
     intercept = table[:, 0]
     outside = [np.full(len(table), _SHIFT), _STRETCH * (intercept - intercept.mean())]
     return Regression(intercept, np.column_stack([table[:, 1:], *outside]))
 
 
-def baseline_regression(scores: np.ndarray, bank: Regression | None = None) -> Regression:
+def baseline_regression(baseline: np.ndarray, bank: Regression | None = None) -> Regression:
     """A model answers as its baseline does, and departs from it where the bank finds an item borderline."""
+    scores = np.nan_to_num(baseline, nan=0.5)
     sign = 2 * scores - 1
     offset = _AGREEMENT * sign
     columns = [np.full(len(sign), _SHIFT), _AGREEMENT_SD * sign]
     if bank is not None:
         logits = _fitted_logits(bank, scores)
         offset = offset + _BANK_SHARE * logits
-        columns += [_BANK_SHARE_SD * logits, *(_BANK_SHARE_SD * bank.design.T)]
+        columns += [_BANK_SHARE_SD * logits, *(_BANK_SHARE_SD * bank.features.T)]
     return Regression(offset, np.column_stack(columns))
 
 
 def _fitted_logits(regression: Regression, scores: np.ndarray) -> np.ndarray:
     """The regression's logits for a model with these scores, near its posterior mode (Bohning's bound)."""
-    design = regression.design
-    inverse = np.linalg.inv(design.T @ design / 4 + np.eye(design.shape[1]))
-    coefficients = np.zeros(design.shape[1])
+    offset, features = regression
+    inverse = np.linalg.inv(features.T @ features / 4 + np.eye(features.shape[1]))
+    coefficients = np.zeros(features.shape[1])
     for _ in range(30):
-        residuals = scores - expit(regression.offset + design @ coefficients)
-        coefficients += inverse @ (residuals @ design - coefficients)
-    return regression.offset + design @ coefficients
+        residuals = scores - expit(offset + features @ coefficients)
+        coefficients += inverse @ (residuals @ features - coefficients)
+    return offset + features @ coefficients
 
 
-class Forecast:
+class Predictor:
     """Bayesian logistic regressions and the running mean, averaged by their likelihoods so far.
 
     The mean takes over when the regressions predict badly, so a useless bank costs little.
@@ -243,14 +248,13 @@ class _Posterior:
     """A normal approximation to each test's coefficients."""
 
     def __init__(self, regression: Regression, n_tests: int) -> None:
-        self._offset = regression.offset
-        self._design = regression.design
-        self._mean = np.zeros((n_tests, regression.design.shape[1]))
-        self._covariance = np.tile(np.eye(regression.design.shape[1]), (n_tests, 1, 1))
+        self._offset, self._features = regression
+        self._mean = np.zeros((n_tests, self._features.shape[1]))
+        self._covariance = np.tile(np.eye(self._features.shape[1]), (n_tests, 1, 1))
 
     def learn(self, items: np.ndarray, scores: np.ndarray, given: np.ndarray) -> np.ndarray:
         """One Kalman step where `given`. Returns the chance that was expected of the item beforehand."""
-        row = self._design[items]
+        row = self._features[items]
         shared = (self._covariance @ row[:, :, None])[:, :, 0]  # of the coefficients with the item's logit
         variance = np.vecdot(row, shared)
         damping = 1 / np.sqrt(1 + np.pi / 8 * variance)  # MacKay's (1992) mean of a logistic-normal
@@ -262,4 +266,4 @@ class _Posterior:
         return chance
 
     def predict(self) -> np.ndarray:
-        return expit(self._offset + self._mean @ self._design.T)
+        return expit(self._offset + self._mean @ self._features.T)

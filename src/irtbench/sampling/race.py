@@ -2,22 +2,23 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from irtbench.asking import LIMIT_REACHED, ShortTest, checked_margin
+from irtbench.asking import EVERY_ITEM, LIMIT_REACHED, ShortTest, checked_margin
 from irtbench.bank.bank import Bank
 from irtbench.errors import InputError, checked_count, name_some
 from irtbench.responses import natural_order, text_labels
-from irtbench.sampling.draws import Draws, Sampler, make_design
+from irtbench.sampling.draws import Design, Sampler
 from irtbench.sampling.estimator import Limits, Sample, looks
-from irtbench.sampling.sampled_test import EVERY_ITEM
 
 _Z = 2.1  # wider than 1.96, because the sample is looked at again and again
 _FEWEST_ITEMS = 10
-_ROWS = ["accuracy", "difference", "difference_low", "difference_high"]
+_ESTIMATES = ["accuracy", "difference", "difference_low", "difference_high"]
+_WINNER_KNOWN = "winner known"
 
 
 class Race(ShortTest[tuple[str, str]]):
@@ -56,23 +57,19 @@ class Race(ShortTest[tuple[str, str]]):
             raise InputError("A race needs two models or more.")
         self.models = list(names[natural_order(names)])
         self.within = checked_margin(within, "within", may_be_zero=True)
-        self.design = make_design(
+        self.design = Design(
             items if bank is None else bank,
+            only=None if bank is None or isinstance(items, Bank) else items,
             weights=weights,
             higher_is_better=higher_is_better,
-            only=None if bank is None else items,
         )
         self.items = self.design.items
-        size = len(self.items)
-        self.max_items = (
-            size if max_items is None else min(size, checked_count(max_items, "max_items", least=1))
-        )
+        most = self.design.size if max_items is None else checked_count(max_items, "max_items", least=1)
+        self.max_items = min(most, self.design.size)
         self.remaining = list(self.models)
         self._seed = checked_count(seed, "seed", least=0)
         self._sampler = Sampler(self.design, [self._seed])
-        self._ends = [int(end) for end in looks(self.design) if _FEWEST_ITEMS <= end < self.max_items] + [
-            self.max_items
-        ]
+        self._looks = [int(n) for n in looks(self.design) if _FEWEST_ITEMS <= n < self.max_items]
         self._waiting: list[tuple[str, str]] = []  # of this round, and not handed out yet
         self._n_judged = 0
         self._rows: list[tuple[Any, ...]] = []
@@ -85,12 +82,12 @@ class Race(ShortTest[tuple[str, str]]):
     @property
     def decided(self) -> bool:
         """Whether the leader is shown to be within `within` of the best."""
-        return self._reason in ("winner known", EVERY_ITEM)
+        return self._reason in (_WINNER_KNOWN, EVERY_ITEM)
 
     @property
     def trace(self) -> pd.DataFrame:
         """A row for each model in each round: its `accuracy`, and its `difference` from the `leader`."""
-        return pd.DataFrame(self._rows, columns=["leader", "n_items", "model", *_ROWS, "status"])
+        return pd.DataFrame(self._rows, columns=["leader", "n_items", "model", *_ESTIMATES, "status"])
 
     @property
     def table(self) -> pd.DataFrame:
@@ -99,12 +96,9 @@ class Race(ShortTest[tuple[str, str]]):
         The limits of `difference` allow for the repeated looks. `accuracy` has none: a race picks its
         winner partly by luck, so measure that model afresh.
         """
-        table = self.trace.groupby("model").last()[["status", "n_items", *_ROWS, "leader"]]
-        ahead = table["difference"] * (1 if self.design.higher_is_better else -1)
-        order = table.assign(is_best=table["status"] == "best", ahead=ahead)
-        return table.loc[
-            order.sort_values(["is_best", "n_items", "ahead"], ascending=False, kind="stable").index
-        ]
+        table = self.trace.groupby("model").last()[["status", "n_items", *_ESTIMATES, "leader"]]
+        behind = table["difference"] * (-1 if self.design.higher_is_better else 1)
+        return table.iloc[np.lexsort([behind, -table["n_items"], table["status"] != "best"])]
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -124,7 +118,7 @@ class Race(ShortTest[tuple[str, str]]):
     def _draw(self, most: int) -> list[tuple[str, str]]:
         n_drawn = self._sampler.n_drawn
         if not self._waiting and not self._pending and n_drawn < self.max_items:
-            end = next(end for end in self._ends if end > n_drawn)
+            end = next((n for n in self._looks if n > n_drawn), self.max_items)
             items = self.items[self._sampler.draw(end - n_drawn)[0]]
             self._waiting = [(model, item) for item in items for model in self.remaining]
         keys, self._waiting = self._waiting[:most], self._waiting[most:]
@@ -133,58 +127,57 @@ class Race(ShortTest[tuple[str, str]]):
     def _count(self, start: int) -> str:
         if self._waiting or self._n_counted < len(self._keys):
             return ""
-        draws = self._sampler.draws
-        scores, retried = self._matrices(self.items[draws.items[0]])
-        # The draws follow the field's mean score: items that it splits on tell its models apart.
+        steps = {key: step for step, key in enumerate(self._keys)}
+        items = self.items[self._sampler.draws.items[0]].tolist()
+        cells = np.array([[steps[model, item] for item in items] for model in self.remaining])
+        scores, retried = np.array(self._scores)[cells], np.isin(cells, list(self._retried))
+        # The draws follow the models' mean score: items that they split on tell them apart.
         self._sampler.learn(pd.DataFrame(scores[:, self._n_judged :]).mean().to_numpy()[None])
-        self._n_judged = scores.shape[1]
-        return self._judge(draws, scores if self.design.higher_is_better else 1 - scores, retried)
+        self._n_judged = len(items)
+        return self._judge(scores if self.design.higher_is_better else 1 - scores, retried)
 
-    def _matrices(self, items: pd.Index) -> tuple[np.ndarray, np.ndarray]:
-        """The remaining models' scores, and which of them were retried. Shape (models, steps)."""
-        places = {key: place for place, key in enumerate(self._keys)}
-        cells = np.array([[places[model, item] for item in items.tolist()] for model in self.remaining])
-        return np.array(self._scores)[cells], np.array(self._retried)[cells]
+    def _judge(self, scores: np.ndarray, retried: np.ndarray) -> str:
+        """Drop the models that are behind, and give the reason to stop.
 
-    def _judge(self, draws: Draws, merits: np.ndarray, retried: np.ndarray) -> str:
-        """Drop the models that are behind, and give the reason to stop. A merit of 1 is the good outcome."""
-        skipped = np.isnan(merits)
-        least, most = np.where(skipped | retried, 0, merits), np.where(skipped, 1, merits)
-        # No crash may help a model to lead.
-        answered = np.nan_to_num(merits)
-        means = self._mean_gap(draws, answered).estimate
+        Both arrays are the remaining models by the items drawn, and a score of 1 is the good outcome.
+        """
+        skipped, n_items = np.isnan(scores), scores.shape[1]
+        answered = np.nan_to_num(scores)  # No crash may help a model to lead.
+        means = self._mean_gap(answered).estimate
         leader = means.round(12).argmax()
-        gap, low, high = self._mean_gap(draws, answered - answered[leader])
+        gap, low, high = self._mean_gap(answered - answered[leader])
+        least, most = np.where(skipped | retried, 0, scores), np.where(skipped, 1, scores)
         if (least < most).any():
-            low = self._mean_gap(draws, least - most[leader]).low
-            high = self._mean_gap(draws, most - least[leader]).high
+            low, high = self._mean_gap(least - most[leader]).low, self._mean_gap(most - least[leader]).high
         low[leader] = high[leader] = 0
-        merit = means.clip(0, 1)
+
         status = np.where(high < 0, "dropped", "in")
         status[leader] = "best"
-        columns = (merit, gap, low, high) if self.design.higher_is_better else (1 - merit, -gap, -high, -low)
-        n_items = merits.shape[1]
+        means = means.clip(0, 1)
+        columns = (means, gap, low, high) if self.design.higher_is_better else (1 - means, -gap, -high, -low)
         self._rows = [row for row in self._rows if row[1] < n_items]  # a retry has a round judged again
         for row in zip(self.remaining, *columns, status.tolist(), strict=True):
             self._rows.append((self.remaining[leader], n_items, *row))
-        self.remaining = [model for model, is_in in zip(self.remaining, high >= 0, strict=True) if is_in]
+        self.remaining = list(compress(self.remaining, high >= 0))
+
         if high.max() <= self.within + 1e-12:
-            return EVERY_ITEM if n_items == len(self.items) else "winner known"
+            return EVERY_ITEM if n_items == len(self.items) else _WINNER_KNOWN
         if n_items == len(self.items):
             return "skipped items leave it open"
         return LIMIT_REACHED if n_items == self.max_items else ""
 
-    def _mean_gap(self, draws: Draws, gaps: np.ndarray) -> Limits:
+    def _mean_gap(self, gaps: np.ndarray) -> Limits:
         """The full run's mean of gaps from -1 to 1, by row, taken as scores that are predicted as 1/2."""
+        draws = self._sampler.draws
         weight = self.design.weights[draws.items]
-        even = replace(
+        unpredicted = replace(
             draws,
             prediction=np.full(weight.shape, 0.5),
             predicted_rest=(1 - weight.cumsum(axis=1) + weight) / 2,
             surprise=np.zeros_like(draws.surprise),
         )
-        limits = Sample(replace(self.design, regressions=()), even, (1 + gaps) / 2).mean_score(_Z)
-        return Limits(*(2 * part[:, -1] - 1 for part in limits))
+        sample = Sample(self.design, unpredicted, (1 + gaps) / 2, ramp=0)
+        return Limits(*2 * np.array(sample.accuracy(np.array([gaps.shape[1]]), _Z))[:, :, 0] - 1)
 
     def __repr__(self) -> str:
         state = self.stop_reason or f"running, {name_some(self.remaining)} still in"

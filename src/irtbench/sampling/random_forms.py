@@ -9,13 +9,13 @@ from irtbench.bank.bank import Bank
 from irtbench.errors import InputError, checked_count, name_some
 from irtbench.parallel import row_blocks
 from irtbench.responses import Responses, require_responses, text_labels
-from irtbench.sampling.draws import Design, Sampler, make_design
-from irtbench.sampling.estimator import Evidence
+from irtbench.sampling.draws import Design, Sampler
+from irtbench.sampling.estimator import Estimates
 
 
 def random_form(bank: Bank | Iterable[str], n_items: int, *, seed: int = 0) -> pd.DataFrame:
     """Items in the order drawn, which must be kept, with the `probability` that each had at its `step`."""
-    design = make_design(bank)
+    design = Design(bank)
     if checked_count(n_items, "The number of items", least=1) > len(design.items):
         raise InputError(f"The benchmark has {len(design.items):,} items, so a form cannot have {n_items:,}.")
     sampler = Sampler(design, [checked_count(seed, "seed", least=0)])
@@ -32,7 +32,7 @@ def score_random_form(responses: Responses, form: pd.DataFrame, bank: Bank | Ite
     of the same items will do, or their ids. An item without an answer is a skip, and widens the interval.
     """
     require_responses(responses)
-    design = make_design(bank)
+    design = Design(bank)
     form = form.sort_values("step") if "step" in form else form
     items = text_labels(form.index, "item")
     positions = design.items.get_indexer(items)
@@ -58,5 +58,5 @@ def _score_block(
         steps = slice(start, start + sampler.batch_size)
         sampler.take(*(np.tile(part[steps], (len(scores), 1)) for part in (positions, probability)))
         sampler.learn(scores[:, steps])
-    limits = Evidence(design, sampler.draws, scores).accuracy[0]
-    return pd.DataFrame(np.array(limits)[:, :, -1].T, columns=["accuracy", "low", "high"])
+    columns = Estimates(design, sampler.draws, scores, np.array([len(positions)])).columns()
+    return pd.DataFrame({name: values[:, 0] for name, values in columns.items()})

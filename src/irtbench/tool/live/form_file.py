@@ -9,7 +9,7 @@ import pandas as pd
 
 from irtbench.bank.bank import Bank
 from irtbench.errors import InputError
-from irtbench.sampling.draws import Sampler, make_design
+from irtbench.sampling.draws import Design, Sampler
 from irtbench.tool.live.benchmark import all_items, fingerprint, identity
 from irtbench.tool.readers.tables.sheets import Sheet, open_sheet
 
@@ -96,7 +96,7 @@ def read_form(path: Path, bank: Bank | None) -> Form:
 
 def _has_moved_probabilities(form: Form) -> bool:
     """For a form with no `check`: whether it has the benchmark's own probabilities, in another order."""
-    design = make_design(form.benchmark)
+    design = Design(form.benchmark)
     sampler = Sampler(design, [0])
     sampler.take(design.items.get_indexer(form.draws.index)[None])
     expected, found = sampler.draws.probability[0], form.draws["probability"].to_numpy()
