@@ -90,7 +90,8 @@ def test_agreement_is_scipys_spearman_of_group_means(seed):
     cells = pd.MultiIndex.from_product([[1, 2], ["A", "B", "C"]], names=["cohort", "architecture"])
     a, b = (pd.DataFrame(rng.integers(20, size=(6, 12)), cells, dtype=float) for _ in range(2))  # with ties
     rho_a, rho_b = (spearmanr(table.groupby("architecture").mean().T).statistic for table in (a, b))
-    found = agreement(CellFits.from_tables(a, b)).iloc[0]
+    fits = CellFits(np.array([a]), np.array([b]), np.ones((1, 6), dtype=bool), cells, a.columns)
+    found = agreement(fits).iloc[0]
     assert found["architecture", "A", "C", "discrimination"] == pytest.approx(rho_a[0, 2], abs=1e-8)
     dissociation = (rho_b - rho_a)[np.triu_indices(3, 1)].mean()
     assert found[*OVERALL, "dissociation"] == pytest.approx(dissociation, abs=1e-8)

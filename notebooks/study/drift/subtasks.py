@@ -118,7 +118,13 @@ def study_fits(sample: Sample) -> CellFits:
         if len(models) >= MIN_MODELS
     }
     table = pd.concat(fits, names=GROUPINGS).unstack(sort=False)
-    return CellFits.from_tables(table["a"], table["b"])
+    return _one_draw(table["a"], table["b"])
+
+
+def _one_draw(a: pd.DataFrame, b: pd.DataFrame) -> CellFits:
+    """From tables of cells by subtasks."""
+    values = a.to_numpy()[None], b.loc[a.index, a.columns].to_numpy()[None]
+    return CellFits(*values, np.ones((1, len(a)), dtype=bool), a.index, a.columns)
 
 
 def cell_tables(fits: CellFits) -> dict[str, pd.DataFrame]:
@@ -139,7 +145,7 @@ def published_fits(clean: CleanData, benchmark: str) -> CellFits:
         .reindex(CELLS)
         for name, parameter in FILES.items()
     }
-    return CellFits.from_tables(**tables)
+    return _one_draw(**tables)
 
 
 def pooled_subtasks(sample: Sample) -> pd.DataFrame:

@@ -1,1 +1,1 @@
-"""Whether items measure every group alike: DIF, regimes and drift."""
+"""Whether items measure every group alike: Mantel-Haenszel, regimes and drift."""

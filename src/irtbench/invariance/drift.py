@@ -27,7 +27,7 @@ from irtbench.calibration.em import Priors
 from irtbench.calibration.linking import rescale
 from irtbench.errors import InputError, IrtbenchWarning, counted, name_some, warn
 from irtbench.invariance.groups import (
-    adjusted,
+    benjamini_hochberg,
     effective_lineages,
     group_labels,
     lineages_or_own,
@@ -40,14 +40,16 @@ from irtbench.irt import beta
 from irtbench.parallel import run_tasks, task_seeds
 from irtbench.responses import Responses, natural_order, require_responses
 
+# Drift of items
+
 FEWEST_MODELS = 30  # in a group, and answering an item there
 FEWEST_LINEAGES = 3
 FEWEST_ITEMS = 20
 ALIGNED = 0.7  # the least rank correlation between a group's own abilities and the pooled ones
 ANCHOR_SHARE = 0.5
 _PURIFICATIONS = 2
-_QUANTILES = (np.arange(7) + 0.5) / 7
-_BINS = np.linspace(-LIMIT, LIMIT, 49)
+_QUANTILES = (np.arange(7) + 0.5) / 7  # of a group's abilities, at which its curves are linked
+_BINS = np.linspace(-LIMIT, LIMIT, 49)  # of ability, in which two groups' overlap is measured
 _MOST_STRATA = 20
 _MODELS_PER_STRATUM = 10
 
@@ -106,11 +108,10 @@ def item_drift(
         raise InputError(f"alpha and the smallest gap must lie between 0 and 1, not {alpha} and {min_gap}.")
     labels = group_labels(responses, groups)
     if reference is not None:
-        require_group(reference := str(reference), labels)
+        reference = require_group(reference, labels)
     units = lineages_or_own(lineages, labels.index)
     labels, tested = _testable(responses, labels, units)
-    names = sorted(set(labels))
-    names = [names[position] for position in natural_order(names)]
+    names = labels.unique()[natural_order(labels.unique())].tolist()
     if reference is None:
         compared = list(combinations(names, 2))
     elif reference in names:
@@ -191,7 +192,8 @@ def _strongest_pair(tests: pd.DataFrame, min_gap: float) -> pd.DataFrame:
 
 
 def _flag(tests: pd.DataFrame, alpha: float, min_gap: float) -> pd.DataFrame:
-    q = adjusted(tests["p"].to_numpy(dtype=float))
+    """Adds `q`, and `flagged` for a significant test with a large gap."""
+    q = benjamini_hochberg(tests["p"].to_numpy(dtype=float))
     flagged = (q < alpha) & (tests["gap"] >= min_gap)
     return tests[["difference", "p"]].assign(flagged=flagged, q=q, gap=tests["gap"])
 
@@ -211,6 +213,7 @@ class GroupFit:
     influence: np.ndarray
 
     def summary(self) -> dict[str, float]:
+        """Its row of `Drift.groups`."""
         return {
             "models": len(self.theta),
             "lineages": len(self.lineage_sizes),
@@ -254,7 +257,7 @@ def link_groups(
 
 
 def _fit_2pl(responses: Responses, **options: Any) -> tuple[Bank, pd.Series]:
-    """The bank and its abilities, without warnings: the tests allow for small groups."""
+    """The bank and its abilities. It does not warn of a small group, which the tests allow for."""
     with warnings.catch_warnings(action="ignore", category=IrtbenchWarning):
         bank = calibrate(responses, "2pl", filter_items=False, **options)
     assert bank.abilities is not None
@@ -284,7 +287,7 @@ def _haebara(
 def _with_errors(
     responses: Responses, items: pd.DataFrame, theta: pd.Series, lineages: pd.Series
 ) -> GroupFit:
-    """A one-step jackknife over lineages. The tests are long, so abilities are taken as known."""
+    """A one-step jackknife over lineages. Each ability rests on many items, so it is taken as known."""
     codes, names = pd.factorize(lineages, sort=True)
     by_lineage = membership(codes, len(names))
     ability = theta.to_numpy()[:, None]
@@ -300,7 +303,7 @@ def _with_errors(
     prior = np.array([Priors().intercept[1] ** -2, 0, Priors().slope[1] ** -2])
     total = information.sum(axis=1) + prior[:, None]
 
-    # Newton's step on the other lineages' information.
+    # Newton's step, with the information of the other lineages: each 2 x 2 system is solved in closed form.
     dd, ad, aa = total[:, None] - information
     influence = np.stack([aa * by_d - ad * by_a, dd * by_a - ad * by_d], axis=2)
     influence /= (dd * aa - ad**2)[..., None]
@@ -389,12 +392,6 @@ class CellFits:
     converged: np.ndarray
     cells: pd.MultiIndex
     subtasks: pd.Index
-
-    @classmethod
-    def from_tables(cls, a: pd.DataFrame, b: pd.DataFrame) -> "CellFits":
-        """One draw, from tables of cells by subtasks."""
-        values = a.to_numpy()[None], b.loc[a.index, a.columns].to_numpy()[None]
-        return cls(*values, np.ones((1, len(a)), dtype=bool), a.index, a.columns)
 
     def table(self, parameter: str) -> pd.DataFrame:
         """The first draw's `a` or `b`, one row per cell."""

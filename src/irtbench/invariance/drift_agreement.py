@@ -1,4 +1,4 @@
-"""How well groups agree on the order of subtasks, with intervals and a null."""
+"""Whether groups agree on the order of subtasks: rank correlations among the fits of `drift.fit_cells`."""
 
 from itertools import combinations
 
@@ -13,17 +13,36 @@ PARAMETERS = {"difficulty": "b", "discrimination": "a"}
 MEAN = "mean"
 
 
-def group_ranks(fits: CellFits, grouping: str, parameter: str) -> tuple[pd.Index, np.ndarray]:
-    """The groups, and each subtask's rank (draws, groups, subtasks) after averaging a group's cells.
+def summarise(observed: CellFits, bootstrap: CellFits, null: CellFits) -> pd.DataFrame:
+    """Each statistic's `estimate`, `low`, `high`; the `null` mean, `null_low`, `null_high`; and `p`.
 
-    Rank 1 is the hardest or the most discriminating.
+    `p` is one-sided: for a correlation as low, or a dissociation as high, as the one observed.
+    `converged` is the share of all the replicate fits that did.
     """
-    labels = fits.cells.get_level_values(grouping)
-    groups = labels.unique()
-    values = getattr(fits, PARAMETERS[parameter])
-    means = np.stack([values[:, labels == group].mean(axis=1) for group in groups], axis=1)
-    # Rounded so that slopes at their lower bound tie, wherever the optimiser left them.
-    return groups, rankdata(-means.round(4), axis=2)
+    table = against_null(agreement(observed).iloc[0], agreement(bootstrap), agreement(null))
+    return table.assign(converged=np.concatenate([bootstrap.converged, null.converged]).mean())
+
+
+def against_null(estimate: pd.Series, draws: pd.DataFrame, null_draws: pd.DataFrame) -> pd.DataFrame:
+    """The columns of `summarise` but `converged`, from columns of `agreement` or means of them."""
+    is_gap = estimate.index.get_level_values("statistic") == "dissociation"
+    limit = np.where(is_gap, 2, 1)
+    # Resampling adds noise, which lowers every correlation, so the draws are centred on the estimate.
+    centred = draws - draws.median(skipna=False) + estimate
+    low, high = percentile_interval(centred.to_numpy()).clip(-limit, limit)
+    null_low, null_high = percentile_interval(null_draws.to_numpy())
+    extreme = ((null_draws - estimate) * np.where(is_gap, 1, -1) >= 0).sum()
+    return pd.DataFrame(
+        {
+            "estimate": estimate,
+            "low": low,
+            "high": high,
+            "null": null_draws.mean(),
+            "null_low": null_low,
+            "null_high": null_high,
+            "p": (extreme + 1) / (len(null_draws) + 1),
+        }
+    )
 
 
 def agreement(fits: CellFits) -> pd.DataFrame:
@@ -54,34 +73,14 @@ def agreement(fits: CellFits) -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis(columns=["grouping", "first", "second", "statistic"])
 
 
-def summarise(observed: CellFits, bootstrap: CellFits, null: CellFits) -> pd.DataFrame:
-    """Each statistic's `estimate`, `low`, `high`; the `null` mean, `null_low`, `null_high`; and `p`.
+def group_ranks(fits: CellFits, grouping: str, parameter: str) -> tuple[pd.Index, np.ndarray]:
+    """The groups, and each subtask's rank (draws, groups, subtasks) after averaging a group's cells.
 
-    `p` is one-sided: for a correlation as low, or a dissociation as high, as the one observed.
-    `converged` is the share of all the replicate fits that did.
+    Rank 1 is the hardest or the most discriminating.
     """
-    table = against_null(agreement(observed).iloc[0], agreement(bootstrap), agreement(null))
-    return table.assign(converged=np.concatenate([bootstrap.converged, null.converged]).mean())
-
-
-def against_null(estimate: pd.Series, draws: pd.DataFrame, null_draws: pd.DataFrame) -> pd.DataFrame:
-    """The columns of `summarise` but `converged`, from columns of `agreement` or means of them."""
-    is_gap = estimate.index.get_level_values("statistic") == "dissociation"
-    limit = np.where(is_gap, 2, 1)
-    # Resampling adds noise, which lowers every correlation, so the draws are centred on the estimate.
-    low, high = percentile_interval((draws - draws.median(skipna=False) + estimate).to_numpy()).clip(
-        -limit, limit
-    )
-    null_low, null_high = percentile_interval(null_draws.to_numpy())
-    extreme = ((null_draws - estimate) * np.where(is_gap, 1, -1) >= 0).sum()
-    return pd.DataFrame(
-        {
-            "estimate": estimate,
-            "low": low,
-            "high": high,
-            "null": null_draws.mean(),
-            "null_low": null_low,
-            "null_high": null_high,
-            "p": (extreme + 1) / (len(null_draws) + 1),
-        }
-    )
+    labels = fits.cells.get_level_values(grouping)
+    groups = labels.unique()
+    values = getattr(fits, PARAMETERS[parameter])
+    means = np.stack([values[:, labels == group].mean(axis=1) for group in groups], axis=1)
+    # Rounded so that slopes at their lower bound tie, wherever the optimiser left them.
+    return groups, rankdata(-means.round(4), axis=2)

@@ -39,34 +39,17 @@ def group_labels(responses: Responses, groups: pd.Series) -> pd.Series:
     return labels
 
 
-def require_group(name: str, labels: pd.Series) -> None:
-    if name not in set(labels):
-        raise InputError(f"There is no group {name!r}. Choose among {name_some(_largest_first(labels), 10)}.")
+def require_group(name: object, labels: pd.Series) -> str:
+    """The name as text, if it is that of a group."""
+    if str(name) not in set(labels):
+        choices = name_some(largest_first(labels), 10)
+        raise InputError(f"There is no group {str(name)!r}. Choose among {choices}.")
+    return str(name)
 
 
-def _largest_first(labels: pd.Series) -> list[str]:
+def largest_first(labels: pd.Series) -> list[str]:
+    """The groups by falling size. Equal ones go by name."""
     return labels.value_counts().sort_index().sort_values(ascending=False, kind="stable").index.tolist()
-
-
-def two_groups(
-    responses: Responses, groups: pd.Series, reference: str | None, focal: str | None
-) -> tuple[pd.Series, str, str]:
-    """The group of each model compared, and the names of the reference and the focal group."""
-    labels = group_labels(responses, groups)
-    names = _largest_first(labels)
-    reference, focal = (None if name is None else str(name) for name in (reference, focal))
-    for name in (reference, focal):
-        if name is not None:
-            require_group(name, labels)
-    if reference is None:
-        reference = next(name for name in names if name != focal)
-    if focal is None:
-        if len(names) > 2:
-            raise InputError(f"There are {len(names)} groups, {name_some(names, 10)}: name the focal one.")
-        focal = next(name for name in names if name != reference)
-    if reference == focal:
-        raise InputError(f"The reference and focal groups must differ, but both are {focal!r}.")
-    return labels[labels.isin([reference, focal])], reference, focal
 
 
 def lineages_or_own(lineages: pd.Series | None, models: pd.Index) -> pd.Series:
@@ -111,10 +94,9 @@ def score_test(total: np.ndarray, scores: np.ndarray, n_lineages: np.ndarray) ->
     return stats.beta.sf(share, k / 2, np.where(testable, (n_lineages - k - 1) / 2, np.nan))
 
 
-def adjusted(p: np.ndarray) -> np.ndarray:
-    """Benjamini-Hochberg over the items that have a test."""
+def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
+    """The q-value of each p-value. Missing ones stay missing, and do not count as tests."""
     q = np.full(len(p), np.nan)
     tested = ~np.isnan(p)
-    if tested.any():
-        q[tested] = stats.false_discovery_control(p[tested])
+    q[tested] = stats.false_discovery_control(p[tested])
     return q

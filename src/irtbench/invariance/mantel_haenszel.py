@@ -1,14 +1,15 @@
-"""Differential item functioning: do equally able models of two groups find an item equally hard?
+"""The Mantel-Haenszel test of differential item functioning (DIF).
 
-`mantel_haenszel` is the whole test. Its parts follow: the two-by-two tables, the ETS classes, the
-purification of the matching score, and the errors that take lineages as the unit.
+Do equally able models of two groups find an item equally hard? `mantel_haenszel` is the whole test. Its parts
+follow: `Tables`, which has the statistic; the ETS classes; the purification of the matching score; and the
+errors that take lineages as the unit.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -18,11 +19,13 @@ from scipy import stats
 from irtbench.answers import Answers, membership
 from irtbench.errors import InputError, counted, name_some, warn
 from irtbench.invariance.groups import (
-    adjusted,
+    benjamini_hochberg,
+    group_labels,
+    largest_first,
     quantile_strata,
+    require_group,
     required_labels,
     score_test,
-    two_groups,
     welch_freedom,
 )
 from irtbench.parallel import row_blocks
@@ -111,24 +114,26 @@ def mantel_haenszel(
         raise InputError("n_strata and min_per_group must be at least 1.")
     if not 0 < alpha < 1:
         raise InputError(f"alpha must lie between 0 and 1, not {alpha}.")
-    labels, reference, focal = two_groups(responses, groups, reference, focal)
-    if len(labels) < len(responses.models):
-        responses = responses.select(models=labels.index)
+    labels = group_labels(responses, groups)
+    reference, focal = _two_groups(labels, reference, focal)
+    labels = labels[labels.isin([reference, focal])]
+    responses = responses.select(models=labels.index)
     answers = Answers.of(responses.values, responses.values.dtype.type)
     is_focal = (labels == focal).to_numpy()
     n_strata = min(n_strata, max(2, len(labels) // _FEWEST_PER_STRATUM))
 
-    def tabulate(strata: np.ndarray) -> Tables:
+    def tabulate(matching: np.ndarray) -> tuple[np.ndarray, Tables]:
+        strata = quantile_strata(matching, n_strata)
         tables = Tables.of(answers, strata, is_focal, min_per_group)
-        if responses.is_binary:
-            return tables
-        squares = Answers(answers.right**2, answers.answered)
-        return tables.of_mean_scores(Tables.of(squares, strata, is_focal, min_per_group))
+        if not responses.is_binary:
+            squares = Tables.of(Answers(answers.right**2, answers.answered), strata, is_focal, min_per_group)
+            tables = tables.with_dispersion(squares)
+        return strata, tables
 
     def test(kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        tables = tabulate(quantile_strata(_anchor_score(answers, kept), n_strata))
+        _, tables = tabulate(_anchor_score(answers, kept))
         size = np.abs(DELTA_PER_LOGIT * tables.log_odds_ratio()).round(10)
-        return size, (size >= MODERATE) & (adjusted(stats.chi2.sf(tables.chi_square(), 1)) < alpha)
+        return size, (size >= MODERATE) & (benjamini_hochberg(stats.chi2.sf(tables.chi_square(), 1)) < alpha)
 
     anchor = choose_anchor(test, len(responses.items), purify if score is None else "none")
     if anchor.unsettled.any():
@@ -138,10 +143,9 @@ def mantel_haenszel(
             f"{name_some(responses.items[anchor.unsettled], 10)}. Such a flag is borderline: see `unsettled`."
         )
     if score is None:
-        strata = quantile_strata(_anchor_score(answers, anchor.kept), n_strata)
+        strata, tables = tabulate(_anchor_score(answers, anchor.kept))
     else:
-        strata = quantile_strata(required_labels(score, labels.index, "score").to_numpy(float), n_strata)
-    tables = tabulate(strata)
+        strata, tables = tabulate(required_labels(score, labels.index, "score").to_numpy(float))
     items = _classify(tables, reference, focal, alpha).set_axis(responses.items)
     items.insert(items.columns.get_loc("reason"), "anchor", anchor.kept & (score is None))
 
@@ -151,12 +155,27 @@ def mantel_haenszel(
         if min(map(len, sizes)) < 2:
             raise InputError("Robust standard errors need at least two lineages in each group.")
         se, p = lineage_test(tables, answers, strata, is_focal, codes)
-        delta, q = items["delta"].to_numpy(), adjusted(p)
+        delta, q = items["delta"].to_numpy(), benjamini_hochberg(p)
         se = np.where(np.isnan(delta), np.nan, DELTA_PER_LOGIT * se)
         category = _ets_classes(delta, q < alpha, stats.t.isf(alpha, welch_freedom(*sizes)) * se)
         items = items.assign(robust_se=se, robust_p=p, robust_q=q, robust_category=category)
     items["unsettled"] = anchor.unsettled
     return Dif(items, reference, focal, pd.Series(strata, labels.index, name="stratum"), anchor.passes)
+
+
+def _two_groups(labels: pd.Series, reference: str | None, focal: str | None) -> tuple[str, str]:
+    """The reference and the focal group, with a default for one that is not named."""
+    names = largest_first(labels)
+    reference, focal = (None if name is None else require_group(name, labels) for name in (reference, focal))
+    if reference is None:
+        reference = next(name for name in names if name != focal)
+    if focal is None:
+        if len(names) > 2:
+            raise InputError(f"There are {len(names)} groups, {name_some(names, 10)}: name the focal one.")
+        focal = next(name for name in names if name != reference)
+    if reference == focal:
+        raise InputError(f"The reference and focal groups must differ, but both are {focal!r}.")
+    return reference, focal
 
 
 def _anchor_score(answers: Answers, anchor: np.ndarray) -> np.ndarray:
@@ -171,15 +190,13 @@ def _anchor_score(answers: Answers, anchor: np.ndarray) -> np.ndarray:
         return (right - expected) / (answers.answered @ weights)
 
 
-@dataclass(frozen=True)
-class Tables:
+class Tables(NamedTuple):
     """Counts of shape (strata, items): the reference group's right `a` and wrong `b`, the focal `c`, `d`.
 
-    A mean score counts as that share of a right answer. A stratum that is not `usable` for an item has
-    zero counts there. Only mean scores have a `dispersion`: by item, their variance over that of 0 or 1.
+    A stratum with too few models of either group has zero counts. A mean score counts as that share of a
+    right answer, and only mean scores have a `dispersion`: by item, their variance over that of 0 or 1.
     """
 
-    usable: np.ndarray
     a: np.ndarray
     b: np.ndarray
     c: np.ndarray
@@ -196,10 +213,13 @@ class Tables:
         weights: np.ndarray | None = None,
     ) -> Tables:
         """`weights` say how many times each model counts, as in a bootstrap resample."""
-        a, b, c, d = _counts(answers, strata, is_focal, weights)
+        a, b, c, d = counts = _counts(answers, strata, is_focal, weights)
         # Sums of mean scores are whole numbers only up to rounding.
-        usable = np.minimum(a + b, c + d).round() >= min_per_group
-        return cls(usable, a * usable, b * usable, c * usable, d * usable)
+        return cls(*counts * (np.minimum(a + b, c + d).round() >= min_per_group))
+
+    @property
+    def usable(self) -> np.ndarray:
+        return self.a + self.b > 0
 
     @property
     def n(self) -> np.ndarray:
@@ -245,7 +265,7 @@ class Tables:
             variance = variance * self.dispersion
         return deviation**2 / np.where(variance > 0, variance, np.nan)
 
-    def of_mean_scores(self, squares: Tables) -> Tables:
+    def with_dispersion(self, squares: Tables) -> Tables:
         """With the `dispersion` of sum(A) estimated from the scores. `squares` tabulates their squares.
 
         Each group's squared residuals are summed by themselves, so the groups may differ in their trials.
@@ -258,12 +278,12 @@ class Tables:
         by_stratum = (focal_share**2 * reference + (1 - focal_share) ** 2 * focal) * n / np.maximum(n - 1, 1)
         observed = by_stratum.sum(axis=0)
         observed[observed <= 1e-9] = np.nan
-        return replace(self, dispersion=observed / np.maximum(self.variance(), 1e-12))
+        return self._replace(dispersion=observed / np.maximum(self.variance(), 1e-12))
 
     def padded(self) -> Tables:
         """With 1/2 added to every cell of each usable table that has an empty cell."""
         half = 0.5 * (self.usable & (self.a * self.b * self.c * self.d == 0))
-        return Tables(self.usable, self.a + half, self.b + half, self.c + half, self.d + half)
+        return Tables(self.a + half, self.b + half, self.c + half, self.d + half)
 
 
 def _counts(
@@ -300,7 +320,7 @@ def _classify(tables: Tables, reference: str, focal: str, alpha: float) -> pd.Da
     se = in_deltas(tables.standard_error())
     chi2 = tables.chi_square()
     p = stats.chi2.sf(chi2, 1)
-    q = adjusted(p)
+    q = benjamini_hochberg(p)
     flagged = (q < alpha) & (np.abs(DELTA_PER_LOGIT * log_odds) >= MODERATE)
     reasons = {
         "no stratum has enough models of both groups": tables.usable.sum(axis=0) == 0,
@@ -387,7 +407,7 @@ def lineage_test(
     With T^2 = (sum u)^2 / sum v^2, t^2 = T^2 (G - 2) / (G - T^2) is referred to Student's t on G - 2 degrees
     of freedom. For two equal groups of equal lineages in one stratum this is the two-sample t test.
     """
-    # A lineage touches only the strata that it has models in, so the work goes by (lineage, stratum) cell.
+    # Each lineage is counted only in the strata that it has models in: by (lineage, stratum) cell.
     n_strata = len(tables.a)
     matched = strata >= 0
     cell = np.full(len(strata), -1)
@@ -395,16 +415,15 @@ def lineage_test(
     present, lineage_of_cell = np.unique(cells // n_strata, return_inverse=True)
     by_lineage = membership(lineage_of_cell, len(present))
     stratum = cells % n_strata
-    counts = np.array([tables.a, tables.b, tables.c, tables.d])
+    counts, usable = np.array(tables[:4]), tables.usable
     sum_r, sum_s = (product.sum(axis=0) for product in tables.cross_products())
 
     squares, p = np.empty((2, len(sum_r)))
     for block in row_blocks(len(p), len(cells), fewest=128):
-        usable = tables.usable[stratum, block]
-        a, b, c, d = own = _counts(answers.columns(block), cell, is_focal) * usable
-        whole = Tables(usable, *counts[:, stratum, block])
-        others = Tables(usable, *(counts[:, stratum, block] - own))
+        a, b, c, d = own = _counts(answers.columns(block), cell, is_focal) * usable[stratum, block]
+        whole, others = Tables(*counts[:, stratum, block]), Tables(*counts[:, stratum, block] - own)
 
+        # The jackknife: what the log odds ratio loses with each lineage.
         lost_r, lost_s = np.subtract(whole.cross_products(), others.cross_products())
         with np.errstate(divide="ignore", invalid="ignore"):
             kept_r = 1 - by_lineage @ lost_r / sum_r[block]
@@ -412,6 +431,7 @@ def lineage_test(
             change = np.where(np.minimum(kept_r, kept_s) > 1e-12, np.log(kept_r / kept_s), np.inf)
         squares[block] = (change**2).sum(axis=0)
 
+        # The score test: u, and v, which is `unshrunk`.
         n, size = whole.n, own.sum(axis=0)
         focal_share, mean = (whole.c + whole.d) / n, (whole.a + whole.c) / n
         scores = (1 - focal_share) * (c - (c + d) * mean) - focal_share * (a - (a + b) * mean)

@@ -179,7 +179,7 @@ def examine_groups(
     if score is None:
         # A model that answered none of the anchor is matched on the items it did answer.
         score = evaluation.select(items=anchor).accuracy().fillna(evaluation.accuracy()).fillna(0)
-    # No floor on the strata here: the smaller sample would leave few with ten of each group.
+    # Every stratum with both groups counts here: few in this smaller sample have ten models of each.
     replication = mantel_haenszel(evaluation, groups, reference=reference, score=score)
     correlation = effect_correlation(dif, replication, evaluation, groups, units, n_draws=n_draws, seed=seed)
     return Findings(discovery, evaluation, groups, units, dif, min_per_group, gaps, replication, correlation)

@@ -23,8 +23,6 @@ _DEGREE = 3
 _FEWEST_MODELS = 10
 _NEGLIGIBLE = 1e-9
 LEVEL = 0.01
-# Successive differences share a model, so their products correlate at 1/4.
-_OVERLAP = 1.5
 
 
 def item_domains(responses: Responses) -> pd.Series:
@@ -96,7 +94,7 @@ class SRRC(ClusterMixin, BaseEstimator):
         if min(self.k, default=0) < 2 or self.n_starts < 2:
             raise InputError("k and n_starts must be at least 2.")
         self.weights_ = self._domain_weights()
-        # k-means draws its starts by position, so the rows are put in an order of their own.
+        # k-means draws its starts by position, so the rows are sorted, and their given order cannot matter.
         score = profile @ self.weights_
         order = np.lexsort((*profile.T, score.round(10)))
         profile, score = profile[order], score[order]
@@ -104,8 +102,8 @@ class SRRC(ClusterMixin, BaseEstimator):
         self.score_mean_ = score.mean()
         self.score_scale_ = score.std() if np.ptp(score) > _NEGLIGIBLE else 1.0
         self.coef_ = np.linalg.lstsq(self._basis(score), profile, rcond=_NEGLIGIBLE)[0]
-        self.scaler_ = StandardScaler()
-        points = self.scaler_.fit_transform(self._directions(profile))
+        self.scaler_ = StandardScaler().fit(self._directions(profile))
+        points = self.transform(profile)
 
         distinct = len(np.unique(points.round(6), axis=0))
         if distinct == 1:
@@ -125,11 +123,12 @@ class SRRC(ClusterMixin, BaseEstimator):
 
     def residuals(self, X: ArrayLike) -> np.ndarray:
         """Accuracy less what the overall score predicts, shape (models, domains)."""
-        return self._residuals(self._checked(X))
+        profile = self._checked(X)
+        return profile - self._basis(profile @ self.weights_) @ self.coef_
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The standardised residual directions that are clustered, shape (models, domains)."""
-        directions = self._directions(self._checked(X))
+        directions = self._directions(X)
         return self.scaler_.transform(directions)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -137,6 +136,7 @@ class SRRC(ClusterMixin, BaseEstimator):
         return pairwise_distances_argmin(self.transform(X), self.cluster_centers_) + 1
 
     def _checked(self, X: ArrayLike) -> np.ndarray:
+        """The accuracies, with the domains in the order of the fit."""
         check_is_fitted(self)
         table = pd.DataFrame(X)
         fitted = list(self.feature_names_in_)
@@ -164,11 +164,9 @@ class SRRC(ClusterMixin, BaseEstimator):
     def _basis(self, score: np.ndarray) -> np.ndarray:
         return np.vander((score - self.score_mean_) / self.score_scale_, _DEGREE + 1)
 
-    def _residuals(self, profile: np.ndarray) -> np.ndarray:
-        return profile - self._basis(profile @ self.weights_) @ self.coef_
-
-    def _directions(self, profile: np.ndarray) -> np.ndarray:
-        residuals = self._residuals(profile)
+    def _directions(self, X: ArrayLike) -> np.ndarray:
+        """Each row's residuals, scaled to unit length."""
+        residuals = self.residuals(X)
         # Rounding error must not be scaled up into a direction.
         residuals[np.abs(residuals) < _NEGLIGIBLE] = 0
         return residuals / np.maximum(np.linalg.norm(residuals, axis=1, keepdims=True), _NEGLIGIBLE)
@@ -241,7 +239,7 @@ def profile_agreement(responses: Responses, *, seed: int = 0) -> ProfileAgreemen
     half = draws.groupby(codes).rank().to_numpy(dtype=int) % 2
 
     answered = (responses.values >= 0).astype(np.float32)
-    # Centred, so that a gap on a hard item is no strength.
+    # Centred by item, so that leaving out hard items does not raise a model's score.
     centred = np.nan_to_num(responses.values - responses.item_accuracy().to_numpy(np.float32))
     score = _weighted_score(centred, answered)
 
@@ -255,7 +253,8 @@ def profile_agreement(responses: Responses, *, seed: int = 0) -> ProfileAgreemen
     products = (differences[0] * differences[1]).sum(axis=0)
     if not products.std() > 0:
         return ProfileAgreement(0.0, 1.0)
-    t = products.mean() / (np.sqrt(_OVERLAP) * stats.sem(products))
+    # Successive differences share a model, so their products correlate at 1/4: the variance is 1.5 times.
+    t = products.mean() / (np.sqrt(1.5) * stats.sem(products))
     correlation = products.sum() / np.prod([np.linalg.norm(difference) for difference in differences])
     return ProfileAgreement(float(correlation), float(stats.t.sf(t, len(products) - 1)))
 
@@ -276,7 +275,7 @@ def _neighbour_contrasts(profile: np.ndarray, score: np.ndarray) -> np.ndarray:
 def _weighted_score(centred: np.ndarray, answered: np.ndarray) -> np.ndarray:
     """A score that weighs items by their slopes, as the 2PL does.
 
-    Among models of equal accuracy, the abler still do better on the steeper domains, which is no profile.
+    Among models of equal accuracy, the abler do better on steep domains, which would pass for a profile.
     """
     accuracy = centred.sum(axis=1) / np.maximum(answered.sum(axis=1), 1)
     slopes = np.maximum(accuracy @ centred, 0) / np.maximum(np.einsum("mi,mi->i", centred, centred), 1e-9)

@@ -1,1 +1,1 @@
-"""Item banks: calibration, scoring, linking and model checks."""
+"""Checks of the model and of its items (M2, Q3, suspect items), Beta models, and simulation."""

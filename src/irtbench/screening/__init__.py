@@ -1,1 +1,1 @@
-"""Items and models to look at twice: suspect, copied, saturated, or solvable without the question."""
+"""Blind items, copies, erratic models, saturation and SMART. Suspect items are in `irt.suspects`."""
