@@ -6,6 +6,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from irtbench.plots import BLACK
+
+# A line that marks a reference, such as the promised coverage.
+DOTTED: dict[str, Any] = {"color": BLACK, "linewidth": 0.6, "linestyle": ":", "zorder": 0}
+
 
 def draw_estimates(
     axes: Axes,

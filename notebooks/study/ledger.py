@@ -95,6 +95,7 @@ class Claim:
     """Our figure with its 95% interval, beside the `published` one if there is one.
 
     Code finds a claim by its `id`, so that its wording, `claim`, can change.
+    `study` says whose claim it is, and `data` whether ours are the same as theirs.
     `null` is the value at which the claim would be false or empty, such as 0 for a gap or 1 for a ratio.
     `kind` is an audit of a study's released output, a replication on its data, or an extension to other
     data. Unless it is given, `data` decides between the last two.
@@ -104,13 +105,13 @@ class Claim:
     """
 
     id: str
-    study: str
     claim: str
-    data: str
     ours: float = math.nan
     low: float = math.nan
     high: float = math.nan
     _: KW_ONLY
+    study: str = "new"
+    data: str = "same"
     published: Published | None = None
     null: float = math.nan
     kind: str = ""

@@ -92,22 +92,25 @@ def span(values: pd.Series, write: Callable[[float, int], Tex] = percent, digits
     return least if least == greatest else Tex(f"{least} to {greatest}")
 
 
-def interval(estimate: float, low: float, high: float, digits: int = 2, *, as_percent: bool = False) -> Tex:
-    """`0.52 [0.48, 0.57]`, or `52% [48, 57]` for shares."""
-    scale, unit = (100, r"\%") if as_percent else (1, "")
-    middle, lower, upper = (number(scale * value, digits) for value in (estimate, low, high))
+def interval(estimate: float, low: float, high: float, digits: int = 2, unit: str = "") -> Tex:
+    """`0.52 [0.48, 0.57]`."""
+    middle, lower, upper = (number(value, digits) for value in (estimate, low, high))
     return Tex(f"{middle}{unit} [{lower},\\,{upper}]")
 
 
-def cell(row: pd.Series, digits: int = 2, *, as_percent: bool = False) -> Tex:
+def cell(row: pd.Series, digits: int = 2) -> Tex:
     """The `interval` of a row with `estimate`, `low` and `high`."""
-    return interval(row["estimate"], row["low"], row["high"], digits, as_percent=as_percent)
+    return interval(row["estimate"], row["low"], row["high"], digits)
 
 
-def cells(rows: pd.DataFrame, digits: int = 2, *, as_percent: bool = False) -> pd.Series:
-    """The `cell` of each row."""
-    texts = [cell(row, digits, as_percent=as_percent) for _, row in rows.iterrows()]
-    return pd.Series(texts, rows.index, dtype=object)
+def share_cell(row: pd.Series, digits: int = 0) -> Tex:
+    """The same for a share: `52% [48, 57]`."""
+    return interval(100 * row["estimate"], 100 * row["low"], 100 * row["high"], digits, r"\%")
+
+
+def cells(rows: pd.DataFrame, digits: int = 2, write: Callable[[pd.Series, int], Tex] = cell) -> pd.Series:
+    """The cell of each row."""
+    return pd.Series([write(row, digits) for _, row in rows.iterrows()], rows.index, dtype=object)
 
 
 def tabular(texts: pd.DataFrame, align: str | None = None) -> Tex:
@@ -135,26 +138,17 @@ def markdown_table(cells: pd.DataFrame) -> str:
     )
 
 
-def plain_interval(row: pd.Series, style: str) -> str:
-    """A row's `estimate [low, high]`, each in a format such as `.0%`."""
-    return f"{row['estimate']:{style}} [{row['low']:{style}}, {row['high']:{style}}]"
-
-
-def bullets(points: list[str], *, simulated: bool) -> str:
-    """A notebook's findings as a list, under a warning if the data are simulated."""
-    heading = "**The data are simulated.**\n\n" if simulated else ""
-    return heading + "\n".join(f"- {point}" for point in points)
-
-
 def sentences(results: Results, functions: Iterable[Macros], points: list[str], headline: str = "") -> str:
-    """A notebook's findings as `bullets`, with each `<name>` filled from the macros of `functions`.
+    """A notebook's findings as a list, with each `<name>` filled from the macros of `functions`.
 
     Their guards and the `headline` speak of the real results, so they are silent on simulated ones.
     """
     with warnings.catch_warnings(action="ignore" if results.simulated else "always", category=FindingChanged):
         values = {name: text for function in functions for name, text in function(results).items()}
-    text = bullets([filled(point, values) for point in points], simulated=results.simulated)
-    return f"### {filled(headline, values)}\n\n{text}" if headline and not results.simulated else text
+    text = "\n".join(f"- {filled(point, values)}" for point in points)
+    if results.simulated:
+        return f"**The data are simulated.**\n\n{text}"
+    return f"### {filled(headline, values)}\n\n{text}" if headline else text
 
 
 def filled(template: str, values: Mapping[str, Tex]) -> str:

@@ -192,9 +192,6 @@ class Results:
         write_text(self.folder / f"{name}.csv", text)
         return table
 
-    def has(self, name: str) -> bool:
-        return (self.folder / f"{name}.csv").is_file()
-
     def read(self, name: str, index: str | list[str] | None = None) -> pd.DataFrame:
         """A copy of the table, which is parsed once for as long as its file stays the same."""
         path = self._require(f"{name}.csv")
@@ -202,10 +199,16 @@ class Results:
         table = _parse(path, (status.st_ino, status.st_mtime_ns, status.st_size)).copy()
         return table if index is None else table.set_index(index)
 
-    def estimates(self, name: str) -> pd.DataFrame:
-        """A table of `estimate`, `low` and `high`, indexed and sorted by its other columns."""
+    def estimates(self, name: str, **labels: object) -> pd.DataFrame:
+        """A table of `estimate`, `low` and `high`, indexed and sorted by the columns before them.
+
+        `labels`, such as `statistic="coverage"`, choose rows. Their levels leave the index.
+        """
         table = self.read(name)
-        return table.set_index(list(table.columns.drop(["estimate", "low", "high"]))).sort_index()
+        table = table.set_index(list(table.columns[: table.columns.get_loc("estimate")])).sort_index()
+        for level, label in labels.items():
+            table = table.xs(label, level=level)
+        return table
 
     def bank(self, name: str) -> Bank:
         return load_bank(self._require(f"banks/{name}/bank.json"))

@@ -25,7 +25,7 @@ from study.workspace import Results
     ],
 )
 def test_the_rule_decides_the_verdict(figures, verdict):
-    assert Claim("atlas.example", "atlas", "a claim", "same", **figures).verdict == verdict
+    assert Claim("atlas.example", "a claim", study="atlas", **figures).verdict == verdict
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -43,7 +43,9 @@ def test_the_rule_decides_the_verdict(figures, verdict):
 def test_an_extension_is_judged_on_the_claim(low, high, verdict, sign):
     low, high = sorted([1 + sign * low, 1 + sign * high])
     theirs = Published(1 + sign * 0.5)
-    claim = Claim("atlas.example", "atlas", "a ratio", "substitute", low, low, high, published=theirs, null=1)
+    claim = Claim(
+        "atlas.example", "a ratio", low, low, high, study="atlas", data="substitute", published=theirs, null=1
+    )
     assert (claim.kind, claim.verdict) == ("extension", verdict)
 
 
@@ -52,7 +54,9 @@ def test_an_extension_is_judged_on_the_claim(low, high, verdict, sign):
     [(-0.01, 0.01, "holds"), (-0.2, 0.2, "inconclusive"), (0.03, 0.04, "does not hold")],
 )
 def test_a_wide_interval_does_not_bear_out_a_claim_of_no_effect(low, high, verdict):
-    claim = Claim("dif.example", "dif", "no gap", "substitute", low, low, high, published=Published(0, 0.02))
+    claim = Claim(
+        "dif.example", "no gap", low, low, high, study="dif", data="substitute", published=Published(0, 0.02)
+    )
     assert claim.verdict == verdict
 
 
@@ -61,9 +65,7 @@ def test_a_wide_interval_does_not_bear_out_a_claim_of_no_effect(low, high, verdi
     [(0.4, 0.6, False), (0.4, 0.505, True), (0.4, 0.495, True), (0.2, 0.3, False), (0.01, 0.3, True)],
 )
 def test_a_verdict_that_a_small_shift_would_change_is_borderline(low, high, borderline):
-    claim = Claim(
-        "atlas.example", "atlas", "a claim", "same", low, low, high, published=Published(0.5), null=0
-    )
+    claim = Claim("atlas.example", "a claim", low, low, high, study="atlas", published=Published(0.5), null=0)
     assert claim.borderline == borderline
 
 
@@ -74,7 +76,7 @@ def test_the_paper_withholds_a_verdict_on_a_figure_derived_from_an_unchecked_one
         "seen": published_ratio("atlas.arc.n_items", "atlas.gsm8k.n_items"),
         "unseen": published_ratio("atlas.arc.ability_error", "atlas.arc.random_ability_error"),
     }
-    claims = [Claim(n, "atlas", n, "same", 9.5, 9, 10, published=f, leading=True) for n, f in figures.items()]
+    claims = [Claim(n, n, 9.5, 9, 10, study="atlas", published=f, leading=True) for n, f in figures.items()]
     write_claims(results, "04", claims)
     seen, unseen = (row for row in str(replication_ledger(results)).splitlines() if "seen" in row)
     assert "not reproduced" in seen

@@ -1,7 +1,5 @@
 """Predicting from a bank against sampling: the thesis, one test, every method, and the forward test."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,10 +8,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from irtbench.plots import BLACK, BLUE, GREY, RED, new_figure
-from study.accuracy.report import SHIFT_TITLES, by_trial, in_forward_test, method_title
+from study.accuracy.report import SHIFT_TITLES, method_title
 from study.accuracy.trials import AT_LENGTH, ATLAS, EXAMPLE, OURS, PREDICTORS, RANDOM, SAMPLERS
 from study.datasets import title
-from study.drawing import draw_estimates
+from study.drawing import DOTTED, draw_estimates
 from study.holdouts import report as holdouts
 from study.short_tests import NONE, POOLED, STRONGER
 from study.workspace import Results
@@ -29,7 +27,6 @@ _LADDER: dict[str, tuple[str | tuple, str]] = {
     "Random + mean residual": (holdouts.CORRECTED, BLUE),
     "The sampled test": (OURS, BLUE),
 }
-_DOTTED: dict[str, Any] = {"color": BLACK, "linewidth": 0.6, "linestyle": ":", "zorder": 0}
 
 
 def thesis(results: Results) -> Figure:
@@ -45,7 +42,7 @@ def thesis(results: Results) -> Figure:
         axes.set(ylim=(len(_LADDER) - 0.5, -0.5), yticks=range(len(_LADDER)), yticklabels=[])
         axes.set_xlim(left=0)
     coverage.set_yticklabels(_LADDER)
-    coverage.axvline(95, **_DOTTED)
+    coverage.axvline(95, **DOTTED)
     coverage.set(
         title="(b) Coverage", xlabel="Intervals that hold (%)", xlim=(0, 104), xticks=[0, 25, 50, 75, 95]
     )
@@ -62,7 +59,7 @@ def thesis(results: Results) -> Figure:
 
 def _step(results: Results, step: str | tuple, shift: str, statistic: str) -> float:
     if isinstance(step, str):
-        return by_trial(results, statistic).loc[(POOLED, shift, step, AT_LENGTH), "estimate"]
+        return results.estimates("accuracy/methods")["estimate"][POOLED, shift, step, AT_LENGTH, statistic]
     return holdouts.arms(results, shift, statistic).loc[step, "estimate"]
 
 
@@ -96,7 +93,7 @@ def accuracy_trace(results: Results) -> Figure:
     trace = results.read("accuracy/trace", "step").drop(columns="model")
     shares = 100 * trace.rename(columns={"accuracy": "estimate"})
     draw_estimates(axes, trace.index, shares, color=BLUE, form="-", band=True, label="Estimate, 95% interval")
-    axes.axhline(shares["truth"].iloc[0], **_DOTTED, label="All tasks")
+    axes.axhline(shares["truth"].iloc[0], **DOTTED, label="All tasks")
     surprises = shares[(trace["response"] - trace["prediction"]).abs() > 0.5]
     axes.plot(surprises["estimate"], "x", color=BLACK, markersize=3, label="The prediction was wrong")
     axes.set(xlabel="Tasks drawn", ylabel="Accuracy (%)", ylim=(0, 100), xlim=(0, len(trace) + 1))
@@ -108,8 +105,7 @@ def accuracy_shifts(results: Results) -> Figure:
     """Every method at 100 items: the mean coverage over benchmarks, and the median efficiency."""
     figure, grid = new_figure(2, len(SHIFT_TITLES), height=4.8, sharey=True, sharex="row")
     for (top, bottom), (shift, name) in zip(grid.T, SHIFT_TITLES.items(), strict=True):
-        tables = (by_trial(results, statistic).loc[POOLED, shift] for statistic in ("coverage", "efficiency"))
-        _draw_methods(top, bottom, *tables)
+        _draw_methods(top, bottom, results.estimates("accuracy/methods", benchmark=POOLED, shift=shift))
         top.set_title(name)
     grid[0, 0].set_xlabel("Coverage (%)", loc="left")
     grid[1, 0].set_xlabel("Efficiency (random items: 1)", loc="left")
@@ -119,18 +115,19 @@ def accuracy_shifts(results: Results) -> Figure:
 
 def forward(results: Results) -> Figure:
     """The agents of 2026, from 100 tasks."""
-    figure, (runs, coverage, worth) = new_figure(1, 3, height=2.6, width_ratios=[1.7, 1, 1])
+    figure, (runs, coverage, efficiency) = new_figure(1, 3, height=2.6, width_ratios=[1.7, 1, 1])
     _draw_misses(runs, results.read("accuracy/forward_runs"), by_rank=True)
     runs.set_title(f"(a) {ATLAS} and the sampled test")
-    _draw_methods(coverage, worth, *(in_forward_test(results, name) for name in ("coverage", "efficiency")))
+    _draw_methods(coverage, efficiency, results.estimates("accuracy/forward"))
     coverage.set(title="(b) Coverage", xlabel="Intervals that hold (%)", xlim=(50, 100), xticks=[50, 75, 95])
-    worth.set(title="(c) Efficiency", xlabel="Random items: 1", yticklabels=[])
+    efficiency.set(title="(c) Efficiency", xlabel="Random items: 1", yticklabels=[])
     figure.legend(handles=_kinds(), loc="outside upper center", ncols=len(_KINDS))
     return figure
 
 
-def _draw_methods(left: Axes, right: Axes, coverage: pd.DataFrame, efficiency: pd.DataFrame) -> None:
-    coverage, efficiency = (table.xs(AT_LENGTH, level="rule") for table in (coverage, efficiency))
+def _draw_methods(left: Axes, right: Axes, estimates: pd.DataFrame) -> None:
+    at_length = estimates.xs(AT_LENGTH, level="rule")
+    coverage, efficiency = (at_length.xs(name, level="statistic") for name in ("coverage", "efficiency"))
     methods = [method for method in SAMPLERS + PREDICTORS if method in coverage.index]
     for axes, table, reference in ((left, 100 * coverage, 95), (right, efficiency.clip(0.05, 20), 1)):
         for place, method in enumerate(methods):
@@ -138,11 +135,8 @@ def _draw_methods(left: Axes, right: Axes, coverage: pd.DataFrame, efficiency: p
             draw_estimates(axes, [place], table.loc[[method]], color=colour, horizontal=True, clip_on=False)
         for band in np.arange(0, len(methods), 2):
             axes.axhspan(band - 0.5, band + 0.5, color=GREY, alpha=0.1, linewidth=0)
-        axes.axvline(reference, **_DOTTED)
-        axes.set_yticks(
-            range(len(methods)),
-            [method_title(method) for method in methods],
-        )
+        axes.axvline(reference, **DOTTED)
+        axes.set_yticks(range(len(methods)), [method_title(method) for method in methods])
         axes.set_ylim(len(methods) - 0.5, -0.5)
     left.set(xlim=(0, 100), xticks=[0, 50, 95])
     right.set(xscale="log", xlim=(0.05, 20))

@@ -20,7 +20,7 @@ _SPREAD = 1.035  # sets the methods' intervals side by side
 
 
 def adaptive_length(results: Results) -> Figure:
-    means = results.estimates("adaptive/reserved").drop(POOLED).xs("error", level="statistic").reset_index()
+    means = results.estimates("adaptive/reserved", statistic="error").drop(POOLED).reset_index()
     means = means.join(means["method"].str.extract(r"(?P<kind>.+)@(?P<length>\d+)")).dropna(subset="length")
     means = means.astype({"length": int}).sort_values(["benchmark", "length"])
     names = means["benchmark"].unique()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
@@ -26,69 +27,48 @@ from study.reporting import (
     percent,
     require,
     sentences,
+    share_cell,
     span,
     table,
 )
 from study.short_tests import POOLED
 from study.workspace import Results
 
-
-def _means(results: Results) -> pd.DataFrame:
-    """By method, target and statistic, over the benchmarks with a full matrix."""
-    return results.estimates("adaptive/cv_means").loc[POOLED]
-
-
-def _ratios(results: Results) -> pd.DataFrame:
-    """By method, against and target, over the same benchmarks."""
-    return results.estimates("adaptive/cv_ratios").xs(POOLED, level="benchmark")
+_atlas_claim = partial(Claim, study="atlas", data="substitute")
 
 
 @macros
 def from_scratch(results: Results) -> dict[str, Tex]:
-    means, ratios = _means(results)["estimate"], _ratios(results)["estimate"]
-    ability, accuracy = (ratios[FINEST, RANDOM, target] for target in (ABILITY, BANK_ACCURACY))
-    require(ability < 1 < accuracy, "ATLAS's test beats random items on ability, and loses on accuracy")
+    means, ratios = (results.estimates(f"adaptive/{name}")["estimate"] for name in ("cv_means", "cv_ratios"))
+    pooled = ratios.xs(POOLED, level="benchmark")
+    accuracy, items = ratios.loc[FINEST, RANDOM, :, BANK_ACCURACY], means.loc[:, FINEST, ABILITY, "items"]
+    require(
+        pooled[FINEST, RANDOM, ABILITY] < 1 < accuracy[POOLED],
+        "ATLAS's test beats random items on ability, and loses on accuracy",
+    )
     return {
-        "adaptive.saved": percent(means[FINEST, ABILITY, "saved"]),
-        "adaptive.random.ability": number(ability, 2),
-        "adaptive.random.accuracy": number(accuracy, 2),
-        "adaptive.eap.saved": percent(1 - ratios[FINEST, "its WLE reference", EAP]),
-        "adaptive.fluid.short": number(ratios["fluid@10", "mean@10", RANK], 2),
-        "adaptive.fluid.long": number(ratios["fluid@100", "mean@100", RANK], 2),
-    }
-
-
-@macros
-def accuracy_by_benchmark(results: Results) -> dict[str, Tex]:
-    ratios = results.estimates("adaptive/cv_ratios")["estimate"].loc[FINEST, RANDOM, :, BANK_ACCURACY]
-    items = results.estimates("adaptive/cv_means")["estimate"].loc[:, FINEST, ABILITY, "items"]
-    errors = results.estimates("adaptive/reserved")["estimate"].loc[:, :, BANK_ACCURACY, "error"].unstack()
-    over_random = errors.filter(like="atlas@").to_numpy() / errors.filter(regex="^random@")
-    worst = over_random.max(axis=1).drop(POOLED)
-    require(worst.drop("gsm8k").max() < 1.1 < worst["gsm8k"], "at equal length it loses only on GSM8K")
-    return {
+        "adaptive.saved": percent(means[POOLED, FINEST, ABILITY, "saved"]),
+        "adaptive.random.ability": number(pooled[FINEST, RANDOM, ABILITY], 2),
+        "adaptive.eap.saved": percent(1 - pooled[FINEST, "its WLE reference", EAP]),
+        "adaptive.fluid.short": number(pooled["fluid@10", "mean@10", RANK], 2),
+        "adaptive.fluid.long": number(pooled["fluid@100", "mean@100", RANK], 2),
         "adaptive.gsm8k.items": number(items["gsm8k"]),
-        "adaptive.gsm8k.accuracy": number(ratios["gsm8k"], 1),
+        "adaptive.gsm8k.accuracy": number(accuracy["gsm8k"], 1),
         "adaptive.others.items": span(items.drop([POOLED, "gsm8k"]), number),
-        "adaptive.others.accuracy": span(ratios.drop([POOLED, "gsm8k"]), number, 1),
+        "adaptive.others.accuracy": span(accuracy.drop([POOLED, "gsm8k"]), number, 1),
     }
 
 
 @macros
 def on_sealed_lineages(results: Results) -> dict[str, Tex]:
-    means = results.estimates("adaptive/reserved").loc[POOLED, "estimate"]
-    coverage = means.xs((ABILITY, "coverage"), level=("target", "statistic"))
-    error = means.xs((BANK_ACCURACY, "error"), level=("target", "statistic"))
-    require(
-        error["greedy@30"] < error["atlas@30"], "a greedy list with a ridge gives accuracy better than ATLAS"
-    )
-    errors = (
-        results.estimates("adaptive/reserved")["estimate"]
-        .drop(POOLED)
-        .loc[:, :, BANK_ACCURACY, "error"]
-        .unstack()
-    )
-    require((errors["atlas@120"] / errors["random@120"]).idxmax() == "gsm8k", "its loss is largest on GSM8K")
+    means = results.estimates("adaptive/reserved")["estimate"]
+    coverage = means.loc[POOLED, :, ABILITY, "coverage"]
+    errors = means.loc[:, :, BANK_ACCURACY, "error"].unstack()
+    over_random = (errors.filter(like="atlas@").to_numpy() / errors.filter(regex="^random@")).drop(POOLED)
+    error, worst = errors.loc[POOLED], over_random.max(axis=1)
+    require(error["greedy@30"] < error["atlas@30"], "a greedy list gives accuracy better than ATLAS")
+    require(worst.drop("gsm8k").max() < 1.1 < worst["gsm8k"], "at equal length it loses only on GSM8K")
+    require(over_random["random@120"].idxmax() == "gsm8k", "its loss is largest on GSM8K")
     require(coverage[FINEST] < coverage["fine grid"] < 0.95, "the coarse grid explains part of the misses")
     return {
         "adaptive.coverage.coarse": percent(coverage[FINEST]),
@@ -105,7 +85,7 @@ def released_tests(results: Results) -> dict[str, Tex]:
         return {}
     traces = results.read("adaptive/recomputed")
     require(traces["reproduced"].sum() == traces["traces"].sum(), "every released test is reproduced")
-    coverage = results.estimates("adaptive/trace_coverage")["estimate"].xs("published", level="scoring")
+    coverage = results.estimates("adaptive/trace_coverage", scoring="published")["estimate"]
     fits = results.estimates("adaptive/list_fits")["estimate"]
     return {
         "adaptive.traces": number(traces["reproduced"].sum()),
@@ -123,7 +103,7 @@ def released_tests(results: Results) -> dict[str, Tex]:
 @table
 def adaptive_traces(results: Results) -> Tex:
     traces = results.read("adaptive/recomputed", ["threshold", "benchmark"]).loc[0.1]
-    coverage = results.estimates("adaptive/trace_coverage").xs("published", level="scoring")
+    coverage = results.estimates("adaptive/trace_coverage", scoring="published")
 
     def beside_published(column: str, statistic: str, digits: int, scale: int = 1) -> pd.Series:
         texts = {}
@@ -137,15 +117,17 @@ def adaptive_traces(results: Results) -> Tex:
         "Error in ability": beside_published("ability_error", "ability_error", 3),
         "Error in bank accuracy (points)": beside_published("released_error", "bank_error", 1, 100),
         "Overlap": traces["overlap"].map(percent),
-        "Coverage of the ability": cells(coverage, 0, as_percent=True),
+        "Coverage of the ability": cells(coverage, 0, share_cell),
     }
     return benchmark_table(rows, V1)
 
 
 def findings(results: Results) -> str:
     points = [
-        "ATLAS's error in ability is <adaptive.random.ability> times that of 100 random items, and in "
-        "accuracy <adaptive.random.accuracy> times. "
+        "ATLAS's error in ability is <adaptive.random.ability> times that of 100 random items.",
+        "For accuracy, the gain depends on the benchmark. On GSM8K the test asks <adaptive.gsm8k.items> "
+        "items, and has <adaptive.gsm8k.accuracy> times the error of 100 random ones. On the others the "
+        "ratio is <adaptive.others.accuracy>, but from only <adaptive.others.items> items. "
         "At 30 items, a fixed list with a ridge regression and no IRT misses the accuracy by "
         "<adaptive.greedy.error> points, and ATLAS's test by <adaptive.atlas.error>.",
         "ATLAS's 95% intervals hold the ability of <adaptive.coverage.coarse> of models. On a fine grid "
@@ -164,49 +146,43 @@ def findings(results: Results) -> str:
 
 
 def claims(results: Results) -> Iterator[Claim]:
-    yield from _from_scratch(_means(results), _ratios(results))
-    yield from _fluid(_ratios(results))
+    means = results.estimates("adaptive/cv_means", benchmark=POOLED, method=FINEST)
+    ratios = results.estimates("adaptive/cv_ratios", benchmark=POOLED)
+    yield from _from_scratch(means, ratios)
+    yield from _fluid(ratios)
     if not results.simulated:
         traces = results.read("adaptive/recomputed", ["benchmark", "threshold"])
         yield from _audit_of_errors(traces)
         yield from _audit_of_efficiency(traces)
-        yield from _open_questions(results)
+        yield from _open_questions(results, ratios)
 
 
 def _from_scratch(means: pd.DataFrame, ratios: pd.DataFrame) -> Iterator[Claim]:
     """Ours pools the benchmarks with a full matrix."""
-    yield Claim(
+    yield _atlas_claim(
         "adaptive.items_saved",
-        "atlas",
         "An adaptive test needs about 90% fewer items (share)",
-        "substitute",
-        *limits(means.loc[(FINEST, ABILITY, "saved")]),
+        *limits(means.loc[ABILITY, "saved"]),
         published=published("atlas.items_saved"),
         leading=True,
     )
-    yield Claim(
+    yield _atlas_claim(
         "adaptive.over_random",
-        "atlas",
         "An adaptive test beats 100 random items on ability (ratio of errors)",
-        "substitute",
         *limits(ratios.loc[(FINEST, RANDOM, ABILITY)]),
         published=_over_random("ability_error"),
         null=1,
         leading=True,
     )
-    yield Claim(
+    yield _atlas_claim(
         "adaptive.bank_error",
-        "atlas",
         "An adaptive test gives accuracy to within 2 to 5 points (mean error, as a share)",
-        "substitute",
-        *limits(means.loc[(FINEST, BANK_ACCURACY, "error")]),
+        *limits(means.loc[BANK_ACCURACY, "error"]),
         published=published_range("atlas.hellaswag.bank_error", "atlas.winogrande.bank_error"),
     )
-    yield Claim(
+    yield _atlas_claim(
         "adaptive.over_random.bank_error",
-        "atlas",
         "An adaptive test estimates accuracy worse than 100 random items do (ratio of errors)",
-        "substitute",
         *limits(ratios.loc[(FINEST, RANDOM, BANK_ACCURACY)]),
         published=_over_random("bank_error"),
         null=1,
@@ -255,7 +231,7 @@ def _audit_of_efficiency(traces: pd.DataFrame) -> Iterator[Claim]:
 def _audit(claim_id: str, words: str, ours: float, figure_id: str) -> Claim:
     """The same traces, so only the published rounding is allowed for."""
     wording = f"Released tests: {words}"
-    return Claim(claim_id, "atlas", wording, "same", ours, published=published(figure_id), kind="audit")
+    return Claim(claim_id, wording, ours, study="atlas", published=published(figure_id), kind="audit")
 
 
 def _fluid(ratios: pd.DataFrame) -> Iterator[Claim]:
@@ -264,31 +240,28 @@ def _fluid(ratios: pd.DataFrame) -> Iterator[Claim]:
         ratio, low, high = limits(ratios.loc[(f"fluid@{length}", f"mean@{length}", RANK)])
         wording = f"Fluid: higher validity at {length} items (rank distance saved)"
         saved = 1 - ratio, 1 - high, 1 - low
-        leading = length == RANDOM_LENGTH
         yield Claim(
             f"adaptive.fluid.validity.{length}",
-            "subsets",
             wording,
-            "substitute",
             *saved,
+            study="subsets",
+            data="substitute",
             null=0,
-            leading=leading,
+            leading=length == RANDOM_LENGTH,
         )
     wording = "Fluid Benchmarking lowers variance in training (we have no checkpoints)"
-    yield Claim("adaptive.fluid.variance", "subsets", wording, "substitute")
+    yield Claim("adaptive.fluid.variance", wording, study="subsets", data="substitute")
 
 
-def _open_questions(results: Results) -> Iterator[Claim]:
+def _open_questions(results: Results, ratios: pd.DataFrame) -> Iterator[Claim]:
     """How much of ATLAS's error is its reference's, and whether its curves fit better than its rivals'."""
     wording = "error in ability against an EAP reference, over that against ATLAS's WLE"
     released = results.estimates("adaptive/trace_references").loc[POOLED]
-    yield Claim(
-        "adaptive.eap.traces", "new", f"Released tests: {wording}", "same", *limits(released), kind="audit"
-    )
-    ours = _ratios(results).loc[(FINEST, "its WLE reference", EAP)]
-    yield Claim("adaptive.eap", "new", f"From scratch: {wording}", "substitute", *limits(ours))
+    yield Claim("adaptive.eap.traces", f"Released tests: {wording}", *limits(released), kind="audit")
+    ours = ratios.loc[(FINEST, "its WLE reference", EAP)]
+    yield Claim("adaptive.eap", f"From scratch: {wording}", *limits(ours), data="substitute")
     fits = results.estimates("adaptive/list_fits").groupby(["items", "curves"]).mean()
     for key, rival, curves in (("metabench", "MetaBench", "3pl"), ("tiny", "tinyBenchmarks", "2pl")):
         gap = fits.loc[(rival, curves)] - fits.loc[("ATLAS", "3pl"), ["estimate", "high", "low"]].to_numpy()
         wording = f"ATLAS's 3PL fits better than a {curves.upper()} of {rival}'s list (mean gap in RMSEA)"
-        yield Claim(f"adaptive.rmsea.{key}", "atlas", wording, "substitute", *limits(gap), null=0)
+        yield _atlas_claim(f"adaptive.rmsea.{key}", wording, *limits(gap), null=0)

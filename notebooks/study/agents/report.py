@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from study.datasets import title
 from study.ledger import Claim, limits, published
-from study.reporting import Tex, cell, macros, number, require, sentences
+from study.reporting import Tex, cell, macros, number, require, sentences, share_cell
 from study.workspace import Results
 
 
@@ -12,34 +12,30 @@ def claims(results: Results) -> Iterator[Claim]:
     swing = results.estimates("agents/swing_summary")
     yield Claim(
         "agents.swing.largest",
-        "validity",
         "Epoch: scaffolds move scores (top swing, Terminal-Bench)",
-        "substitute",
         *limits(swing.loc["observed", "largest"]),
+        study="validity",
+        data="substitute",
         published=published("epoch.swebench.scaffold_swing"),
         null=swing.loc[("reruns", "largest"), "estimate"],
     )
     yield Claim(
         "agents.scaffold.share",
-        "new",
         "Terminal-Bench: the scaffold's share of the variance of ability",
-        "same",
         *limits(results.estimates("agents/split").loc["ability", "share", "scaffold"]),
     )
     yield Claim(
         "agents.held_out.ratio",
-        "new",
         "Terminal-Bench: error in a held-out pairing's ability, LLM and scaffold over LLM alone",
-        "same",
         *limits(results.estimates("agents/held_out").loc["ability", "llm", "ratio"]),
         null=1,
     )
-    halves = results.estimates("agents/halves").xs("dispersion", level="weights")
+    halves = results.estimates("agents/halves", weights="dispersion")
     for name, row in halves.iterrows():
         wording = (
             f"{title(name)}: SD of z between abilities from two halves of the items (1 if errors are right)"
         )
-        yield Claim(f"agents.halves.{name}", "new", wording, "same", *limits(row))
+        yield Claim(f"agents.halves.{name}", wording, *limits(row))
 
 
 @macros
@@ -65,8 +61,8 @@ def split(results: Results) -> dict[str, Tex]:
         "the scaffold's part gives a gain on held-out pairings that is too small to establish",
     )
     return {
-        "agents.share.llm": cell(share.loc["llm"], 0, as_percent=True),
-        "agents.share.scaffold": cell(share.loc["scaffold"], 0, as_percent=True),
+        "agents.share.llm": share_cell(share.loc["llm"]),
+        "agents.share.scaffold": share_cell(share.loc["scaffold"]),
         "agents.held_out.ratio": cell(ratio),
     }
 
@@ -75,10 +71,7 @@ def split(results: Results) -> dict[str, Tex]:
 def neighbours(results: Results) -> dict[str, Tex]:
     counts = results.read("agents/neighbours", "dataset")
     swebench = counts.loc["swebench_verified"]
-    require(
-        counts["differing_holm"].sum() == 0,
-        "no neighbours differ after Holm's correction",
-    )
+    require(counts["differing_holm"].sum() == 0, "no neighbours differ after Holm's correction")
     return {
         "agents.swebench.differing": Tex(
             f"{number(swebench['differing'])} of {number(swebench['neighbours'])}"

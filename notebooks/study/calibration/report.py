@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from study.datasets import V1_FULL, joining, title
+from study.calibration.banks import FULL
+from study.datasets import V1_FULL, title
 from study.ledger import Claim, limits, published, published_difference
 from study.reporting import (
     Tex,
@@ -16,6 +17,7 @@ from study.reporting import (
     percent,
     require,
     sentences,
+    share_cell,
     span,
     table,
 )
@@ -40,10 +42,10 @@ def claims(results: Results) -> Iterator[Claim]:
     ours = results.estimates("calibration/rankings")
     yield Claim(
         "calibration.moved",
-        "atlas",
         "By ability, many models move over ten ranks (share on GSM8K)",
-        "substitute",
         *limits(ours.loc[("gsm8k", "moved")]),
+        study="atlas",
+        data="substitute",
         published=published("atlas.gsm8k.moved"),
         null=0,
     )
@@ -54,15 +56,15 @@ def claims(results: Results) -> Iterator[Claim]:
         ("one per lineage", "one model per lineage"),
         ("frontier", "the strongest models"),
     ):
-        found = limits(_order(results, population, "difficulty").loc["arc"])
+        found = limits(results.estimates("calibration/order").loc["arc", population, "difficulty"])
         wording = f"ARC: the order of difficulty from {words}, against that from other models (Spearman)"
-        yield Claim(f"calibration.order.{population.split()[-1]}", "new", wording, "substitute", *found)
+        yield Claim(f"calibration.order.{population.split()[-1]}", wording, *found, data="substitute")
     for statistic, words in (
         ("moved_beyond_error", "share of moves over ten ranks that exceed their error"),
         ("top100_outside_gain", "Spearman with MMLU in the top 100, by ability less by accuracy"),
     ):
         found = limits(ours.loc[("arc", statistic)])
-        yield Claim(f"calibration.{statistic}", "new", f"ARC: {words}", "substitute", *found)
+        yield Claim(f"calibration.{statistic}", f"ARC: {words}", *found, data="substitute")
 
 
 def _audit(theirs: pd.Series) -> Iterator[Claim]:
@@ -74,10 +76,9 @@ def _audit(theirs: pd.Series) -> Iterator[Claim]:
         ):
             yield Claim(
                 f"calibration.{statistic}.{name}.theirs",
-                "atlas",
                 f"Released scores on {title(name)}: {words}",
-                "same",
                 theirs[name, statistic],
+                study="atlas",
                 published=published(f"atlas.{name}.{statistic}"),
                 kind="audit",
                 leading=(name, statistic) == ("gsm8k", "moved"),
@@ -88,10 +89,10 @@ def _split_halves(ours: pd.DataFrame) -> Iterator[Claim]:
     for name in V1_FULL:
         yield Claim(
             f"calibration.half_gain.{name}",
-            "atlas",
             f"{title(name)}: two half-banks agree better by ability (gain in Spearman)",
-            "substitute",
             *limits(ours.loc[(name, "half_gain")]),
+            study="atlas",
+            data="substitute",
             published=published_difference(f"atlas.{name}.half_ability", f"atlas.{name}.half_accuracy"),
             null=0,
         )
@@ -114,7 +115,7 @@ def tied_pair(results: Results) -> dict[str, Tex]:
 
 @macros
 def rank_moves(results: Results) -> dict[str, Tex]:
-    rankings = _by_statistic(results, "calibration/rankings")
+    rankings = results.estimates("calibration/rankings").swaplevel().sort_index()
     gsm8k = rankings.xs("gsm8k", level="bank")
     beyond, noise = rankings.loc["moved_beyond_error"], rankings.loc["simulated_moved_beyond_error"]
     gain = rankings.loc["half_gain"]
@@ -130,50 +131,25 @@ def rank_moves(results: Results) -> dict[str, Tex]:
 
 
 @macros
-def released_moves(results: Results) -> dict[str, Tex]:
-    theirs = _by_statistic(results, "calibration/published_rankings").loc["moved", "estimate"]
-    return {
-        "calibration.theirs.gsm8k": percent(theirs["gsm8k"]),
-    }
-
-
-@macros
-def slopes(results: Results) -> dict[str, Tex]:
-    banks = results.read("calibration/banks", "bank").loc[list(joining("calibration"))]
-    return {
-        "calibration.slope.median": span(banks["median_a"], number, 1),
-    }
-
-
-@macros
 def order_of_difficulty(results: Results) -> dict[str, Tex]:
-    def over_banks(population: str, statistic: str = "difficulty") -> pd.Series:
-        return _order(results, population, statistic).loc[list(joining("calibration")), "estimate"]
-
-    require(
-        (over_banks("one per lineage") > over_banks("frontier")).all(), "the frontier changes the order more"
-    )
-    require(
-        (over_banks("random") > over_banks("frontier")).all(), "not because the frontier has fewer models"
-    )
+    table = results.estimates("calibration/order")
+    banks = table.loc[list(FULL), "estimate"].unstack("population")
+    order, shares = (banks.xs(name, level="statistic") for name in ("difficulty", "share_right"))
+    require((order["one per lineage"] > order["frontier"]).all(), "the frontier changes the order more")
+    require((order["random"] > order["frontier"]).all(), "not because the frontier has fewer models")
     return {
-        "calibration.order.all": span(over_banks("all"), number, 2),
-        "calibration.order.lineage": span(over_banks("one per lineage"), number, 2),
-        "calibration.order.frontier": span(over_banks("frontier"), number, 2),
-        "calibration.order.random": span(over_banks("random"), number, 2),
-        "calibration.order.frontier.share": span(over_banks("frontier", "share_right"), number, 2),
-        "calibration.order.agents": cell(_order(results, "frontier", "share_right").loc["swebench_verified"]),
+        "calibration.order.all": span(order["all"], number, 2),
+        "calibration.order.lineage": span(order["one per lineage"], number, 2),
+        "calibration.order.frontier": span(order["frontier"], number, 2),
+        "calibration.order.random": span(order["random"], number, 2),
+        "calibration.order.frontier.share": span(shares["frontier"], number, 2),
+        "calibration.order.agents": cell(table.loc["swebench_verified", "frontier", "share_right"]),
     }
-
-
-def _order(results: Results, population: str, statistic: str) -> pd.DataFrame:
-    table = results.read("calibration/order", ["population", "statistic", "bank"]).sort_index()
-    return table.loc[population, statistic]
 
 
 @macros
 def leaders(results: Results) -> dict[str, Tex]:
-    arc = _by_statistic(results, "calibration/rankings").xs("arc", level="bank")
+    arc = results.estimates("calibration/rankings", bank="arc")
     estimate = arc["estimate"]
     require(estimate["top100_spread"] < 15, "ARC's top 100 are nearly tied")
     require(estimate["top100_outside_spread"] < 0.02, "most of them are close on MMLU too")
@@ -189,17 +165,21 @@ def leaders(results: Results) -> dict[str, Tex]:
 
 
 @macros
-def other_calibrations(results: Results) -> dict[str, Tex]:
-    routes = _by_statistic(results, "calibration/routes")["estimate"]
-    require(results.read("calibration/banks")["converged"].all(), "every bank converges")
+def fitted_banks(results: Results) -> dict[str, Tex]:
+    banks = results.read("calibration/banks", "bank")
+    require(banks["converged"].all(), "every bank converges")
+    return {"calibration.slope.median": span(banks.loc[list(FULL), "median_a"], number, 1)}
+
+
+@macros
+def against_atlas(results: Results) -> dict[str, Tex]:
+    routes = results.estimates("calibration/routes")["estimate"].unstack()
+    theirs = results.estimates("calibration/published_rankings")["estimate"]
     require(routes["partition_loss"].max() < 1, "linked blocks lose little")
     return {
         "calibration.published.spearman": span(routes["published_spearman"], number, 3),
+        "calibration.theirs.gsm8k": percent(theirs["gsm8k", "moved"]),
     }
-
-
-def _by_statistic(results: Results, name: str) -> pd.DataFrame:
-    return results.read(name, ["statistic", "bank"]).sort_index()
 
 
 @table
@@ -212,8 +192,8 @@ def calibration_rankings(results: Results) -> Tex:
         )
     }
     for statistic, (label, digits) in _RANKINGS.items():
-        rows[label] = cells(rankings.loc[statistic], digits, as_percent=not digits)
-    return benchmark_table(rows, joining("calibration"))
+        rows[label] = cells(rankings.loc[statistic], digits, cell if digits else share_cell)
+    return benchmark_table(rows, FULL)
 
 
 def findings(results: Results) -> str:
@@ -232,4 +212,4 @@ def findings(results: Results) -> str:
         "<calibration.order.random>.",
     ]
     headline = "Ability ranks models much as accuracy does, except among the leaders"
-    return sentences(results, [slopes, rank_moves, leaders, order_of_difficulty], points, headline)
+    return sentences(results, [fitted_banks, rank_moves, leaders, order_of_difficulty], points, headline)

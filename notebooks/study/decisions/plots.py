@@ -19,7 +19,7 @@ def decisions(results: Results) -> Figure:
         (left, "gate", "(a) Gate, by the gap", "Gap between the models (points)"),
         (middle, "gate_edge", "(b) Gate, by the verdict", "Points from another verdict"),
     ):
-        gate = results.estimates(f"decisions/{name}").xs(("none", "share"), level=("bank", "statistic"))
+        gate = results.estimates(f"decisions/{name}", bank="none", statistic="share")
         for shift, (field, form) in enumerate(_GATE_FORMS.items(), start=-1):
             if field in gate.index:
                 places, rows = np.arange(len(GAPS)) + 0.08 * shift, gate.loc[field].reindex(GAPS)
@@ -30,7 +30,7 @@ def decisions(results: Results) -> Figure:
     left.set(ylabel="Items asked")
     left.legend(loc="lower left", handlelength=2.2, borderaxespad=0)
 
-    race = results.estimates("decisions/race").xs("median_share", level="statistic")
+    race = results.estimates("decisions/race", statistic="median_share")
     race = race.loc[[field for field in reversed(FIELDS) if field in race.index]]
     draw_estimates(right, np.arange(len(race)), race, color=BLUE, horizontal=True)
     right.set_yticks(range(len(race)), [FIELDS[field] for field in race.index])

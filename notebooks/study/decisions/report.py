@@ -8,14 +8,13 @@ from study.decisions.replays import GAIA
 from study.ledger import Claim, limits
 from study.reporting import (
     Tex,
-    cell,
     macros,
     markdown_table,
     number,
     percent,
-    plain_interval,
     require,
     sentences,
+    share_cell,
     span,
 )
 from study.workspace import Results
@@ -33,39 +32,22 @@ FIELDS = {
 _NEW = "openhands_swebench"
 
 
-def _of(results: Results, kind: str, statistic: str) -> pd.DataFrame:
-    return results.estimates(f"decisions/{kind}").xs(statistic, level="statistic")
-
-
 def claims(results: Results) -> Iterator[Claim]:
-    same = _of(results, "gate", "same").loc[_NEW, "none", "any"]
+    same = results.estimates("decisions/gate", statistic="same").loc[_NEW, "none", "any"]
+    yield Claim("decisions.gate", "Agents of 2026: the gate gives the full run's verdict", *limits(same))
+    share = results.estimates("decisions/race", statistic="median_share").loc[_NEW]
     yield Claim(
-        "decisions.gate",
-        "new",
-        "Agents of 2026: the gate gives the full run's verdict",
-        "same",
-        *limits(same),
-    )
-    share = _of(results, "race", "median_share").loc[_NEW]
-    yield Claim(
-        "decisions.race",
-        "new",
-        "Agents of 2026: share of all runs in a race of ten",
-        "same",
-        *limits(share),
-        null=1,
+        "decisions.race", "Agents of 2026: share of all runs in a race of ten", *limits(share), null=1
     )
 
 
 @macros
 def gate(results: Results) -> dict[str, Tex]:
-    same = _of(results, "gate", "same")["estimate"].xs("any", level="gap")
-    share = _of(results, "gate", "share")["estimate"]
-    far, near = (share.xs(("none", gap), level=("bank", "gap")) for gap in ("10+", "0-2"))
-    require(bool((far < near).all()), "the gate stops sooner on far models than on close ones")
-    by_edge = _of(results, "gate_edge", "share")["estimate"].xs("none", level="bank")
-    middle = share.xs(("none", "5-10"), level=("bank", "gap"))
-    margin = 100 * _of(results, "gate", "full_margin")["estimate"].xs(("none", "any"), level=("bank", "gap"))
+    by_gap = results.estimates("decisions/gate")["estimate"]
+    same, margin = by_gap.loc[:, :, "any", "same"], 100 * by_gap.loc[:, "none", "any", "full_margin"]
+    near, middle, far = (by_gap.loc[:, "none", gap, "share"] for gap in ("0-2", "5-10", "10+"))
+    by_edge = results.estimates("decisions/gate_edge", bank="none", statistic="share")["estimate"]
+    require((far < near).all(), "the gate stops sooner on far models than on close ones")
     require(middle.idxmax() == margin.idxmax() == GAIA, "GAIA's wide intervals make its middle gaps dear")
     return {
         "decisions.gate.same": percent(same.min(), 1),
@@ -81,27 +63,27 @@ def gate(results: Results) -> dict[str, Tex]:
 
 @macros
 def race(results: Results) -> dict[str, Tex]:
-    right, even, share = (
-        _of(results, "race", name)["estimate"] for name in ("right", "even_right", "median_share")
-    )
-    halving = _of(results, "race", "halving_right")["estimate"]
-    require(right.mean() > halving.mean() > even.mean(), "a race picks better than its rivals")
+    races = results.estimates("decisions/race")["estimate"].unstack()
+    right, even, halving = (races[name].mean() for name in ("right", "even_right", "halving_right"))
+    require(right > halving > even, "a race picks better than its rivals")
     return {
-        "decisions.race.right.mean": percent(right.mean(), 1),
-        "decisions.race.even": percent(even.mean(), 1),
-        "decisions.race.halving": percent(halving.mean(), 1),
-        "decisions.race.share": span(share),
-        "decisions.race.count": number(_of(results, "race", "runs")["estimate"].sum()),
+        "decisions.race.right.mean": percent(right, 1),
+        "decisions.race.even": percent(even, 1),
+        "decisions.race.halving": percent(halving, 1),
+        "decisions.race.share": span(races["median_share"]),
+        "decisions.race.count": number(races["runs"].sum()),
     }
 
 
 @macros
 def epochs(results: Results) -> dict[str, Tex]:
-    ratio = _of(results, "epochs", "ratio")
-    require(bool((ratio["high"] < 1).all()), "rounds need fewer episodes than whole items")
+    ratio = results.estimates("decisions/epochs", statistic="ratio")
+    require((ratio["high"] < 1).all(), "rounds need fewer episodes than whole items")
     return {
         "decisions.epochs.ratio": span(ratio["estimate"]),
-        "decisions.epochs.coverage": percent(_of(results, "epochs", "coverage")["estimate"].min()),
+        "decisions.epochs.coverage": percent(
+            results.estimates("decisions/epochs", statistic="coverage")["estimate"].min()
+        ),
     }
 
 
@@ -109,38 +91,40 @@ def epochs(results: Results) -> dict[str, Tex]:
 def costs(results: Results) -> dict[str, Tex]:
     budget = results.estimates("decisions/budget").loc[_NEW]
     return {
-        "decisions.plan.held": span(_of(results, "plan", "held")["estimate"]),
-        "decisions.budget.coverage": cell(budget.loc["coverage"], 0, as_percent=True),
+        "decisions.plan.held": span(results.estimates("decisions/plan", statistic="held")["estimate"]),
+        "decisions.budget.coverage": share_cell(budget.loc["coverage"]),
         "decisions.budget.failure": number(budget.loc["failure_cost", "estimate"], 1),
-        "decisions.reruns.differ": percent(_of(results, "reruns", "differs")["estimate"].max(), 1),
+        "decisions.reruns.differ": percent(
+            results.estimates("decisions/reruns", statistic="differs")["estimate"].max(), 1
+        ),
     }
 
 
 def manual_table(results: Results) -> str:
     """The gate and the race, by field, for docs/methods/sampling.md."""
-    share, same = (_of(results, "gate", name) for name in ("share", "same"))
-    rows = []
-    for field in (field for field in FIELDS if field in share.index):
-        with_bank = (field, "earlier", "10+")
-        rows.append(
-            {
-                "Models": FIELDS[field],
-                "Gate: same verdict": plain_interval(same.loc[field, "none", "any"], ".1%"),
-                "Items, gap under 2": f"{share.loc[(field, 'none', '0-2'), 'estimate']:.0%}",
-                "Items, gap 10 or more": plain_interval(share.loc[field, "none", "10+"], ".0%"),
-                "The same with a bank": f"{share.loc[with_bank, 'estimate']:.0%}"
-                if with_bank in share.index
-                else "",
-                "Race: within 1 point": plain_interval(_of(results, "race", "right").loc[field], ".0%"),
-                "Median share of runs": plain_interval(
-                    _of(results, "race", "median_share").loc[field], ".0%"
-                ),
-            }
-        )
-    return f"{markdown_table(pd.DataFrame(rows))}\n\n{sentences(results, [epochs, costs], _OTHERS)}"
+    gates, races = results.estimates("decisions/gate"), results.estimates("decisions/race")
+    shares = gates["estimate"].xs("share", level="statistic").map("{:.0%}".format)
+
+    def share(row: pd.Series, digits: int = 0) -> str:
+        return "{:.{d}%} [{:.{d}%}, {:.{d}%}]".format(*limits(row), d=digits)
+
+    rows = [
+        {
+            "Models": title,
+            "Gate: same verdict": share(gates.loc[field, "none", "any", "same"], 1),
+            "Items, gap under 2": shares[field, "none", "0-2"],
+            "Items, gap 10 or more": share(gates.loc[field, "none", "10+", "share"]),
+            "The same with a bank": shares.get((field, "earlier", "10+"), ""),
+            "Race: within 1 point": share(races.loc[field, "right"]),
+            "Median share of runs": share(races.loc[field, "median_share"]),
+        }
+        for field, title in FIELDS.items()
+        if field in gates.index
+    ]
+    return f"{markdown_table(pd.DataFrame(rows))}\n\n{sentences(results, [epochs, costs], _SMALLER_CHECKS)}"
 
 
-_OTHERS = [
+_SMALLER_CHECKS = [
     "**Epochs.** Rounds need <decisions.epochs.ratio> of the episodes that whole items need, and cover at "
     "least <decisions.epochs.coverage>, at margins of 3 and 5 points on Terminal-Bench and MATH-500.",
     "**Plan.** Its range holds <decisions.plan.held> of the tests of later models, by benchmark and bank.",
@@ -162,4 +146,4 @@ def findings(results: Results) -> str:
     ]
     headline = "A clear decision takes a small share of the answers, and a close one takes most"
     main = sentences(results, [gate, race], points, headline)
-    return f"{main}\n\nThe four smaller checks:\n\n{sentences(results, [epochs, costs], _OTHERS)}"
+    return f"{main}\n\nThe four smaller checks:\n\n{sentences(results, [epochs, costs], _SMALLER_CHECKS)}"

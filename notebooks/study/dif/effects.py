@@ -6,12 +6,7 @@ import numpy as np
 import pandas as pd
 
 from irtbench.invariance.mantel_haenszel import mantel_haenszel
-from irtbench.invariance.protocol import (
-    MIN_PER_GROUP,
-    Findings,
-    effect_correlation,
-    examine_groups,
-)
+from irtbench.invariance.protocol import MIN_PER_GROUP, Findings, effect_correlation, examine_groups
 from irtbench.parallel import run_tasks, task_seeds
 from irtbench.responses import Responses
 from study.dif.regimes import MAIN, Population, architectures, describe_clustering, find_populations

@@ -1,4 +1,4 @@
-"""The section's figure."""
+"""What DIF does to held-out models, how many items have it, and whether the regimes are types."""
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ def dif_overview(results: Results) -> Figure:
     figure, (gaps, shares, power) = new_figure(1, 3, height=2.7, width_ratios=[1.1, 0.8, 1.1])
     _draw_gaps(gaps, results)
     _draw_shares(shares, results)
-    _draw_thinning(power, results.read("dif/thinning", ["statistic", "sample", "models"]).sort_index())
+    _draw_thinning(power, 100 * results.estimates("dif/thinning", sample="random", statistic="class_c"))
     figure.legend(loc="outside lower center", ncols=6, columnspacing=1.2, handletextpad=0.4, handlelength=1.2)
     return figure
 
@@ -55,8 +55,8 @@ def _draw_gaps(axes: Axes, results: Results) -> None:
 def _draw_shares(axes: Axes, results: Results) -> None:
     name = "bbh_tracking"
     known = results.estimates("dif/known_groups")
-    coin = results.read("dif/random_groups", ["analysis", "statistic"]).sort_index()
-    twins = results.read("dif/without_types", ["analysis", "abilities", "statistic"]).sort_index()
+    coin = results.estimates("dif/random_groups")
+    twins = results.estimates("dif/without_types")
     rows = {"Regimes": results.estimates("dif/flags").loc[name, "class_c"]}
     rows |= {label: known.loc[contrast, "class_c"] for contrast, label in KNOWN_GROUPS.items()}
     rows["Lineages by coin"] = coin.loc[name, "class_c"]
@@ -68,8 +68,7 @@ def _draw_shares(axes: Axes, results: Results) -> None:
     axes.set(title="(b) BBH tracking", xlabel="Items in class C (%)", ylim=(len(table) - 0.5, -0.5))
 
 
-def _draw_thinning(axes: Axes, thinned: pd.DataFrame) -> None:
-    shares = 100 * thinned.loc["class_c", "random"]
+def _draw_thinning(axes: Axes, shares: pd.DataFrame) -> None:
     draw_estimates(axes, shares.index, shares, color=BLACK, form="o-")
     axes.set(title="(c) Tracking, thinned", xlabel="Models", ylabel="Items in class C (%)", xscale="log")
     axes.set_xticks([100, 500, 4000], ["100", "500", "4,000"])

@@ -1,6 +1,8 @@
 """What the paper and notebook 05 say of regimes and DIF."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -17,11 +19,11 @@ from study.reporting import (
     percent,
     require,
     sentences,
+    share_cell,
     table,
     tabular,
 )
-from study.sources.matrices import BBH_ITEMS
-from study.sources.matrices import USER_BBH as FULL_BBH
+from study.sources.matrices import BBH_ITEMS, USER_BBH
 from study.workspace import Results
 
 _TRACKING = "bbh_tracking"
@@ -34,6 +36,7 @@ _POOLS = {
 _MODELS = "Models"
 _ITEMS = "Items tested"
 _CLASS_C = "Items in class C"
+_liu_claim = partial(Claim, study="dif")
 
 
 def claims(results: Results) -> Iterator[Claim]:
@@ -42,46 +45,44 @@ def claims(results: Results) -> Iterator[Claim]:
     Nulls are simulated: twins with one ability for stability and correlations, random groups for class C.
     """
     flags = results.estimates("dif/flags")
-    random = results.read("dif/random_groups", ["analysis", "statistic"]).sort_index()
-    twins = results.read("dif/without_types", ["analysis", "abilities", "statistic"]).sort_index()
-    replication = results.read("dif/replication", "analysis")
+    random = results.estimates("dif/random_groups")
+    twins = results.estimates("dif/without_types")
+    replication = results.estimates("dif/replication")
     gaps = results.read("dif/gaps", ["analysis", "pool"])
     names = [name for name in MAIN if name in replication.index]
     closest = names[0]
 
-    regimes = results.estimates("dif/regimes").loc[FULL_BBH if closest == FULL_BBH else BBH_ITEMS]
-    if closest != FULL_BBH:  # the mean over splits, where there is one, in place of the first split's figure
-        regimes = _bbh_rule(results).loc[["stability", "separation"]].combine_first(regimes)
+    regimes = results.estimates("dif/regimes").loc[USER_BBH if closest == USER_BBH else BBH_ITEMS]
+    if closest != USER_BBH:  # the mean over splits, where there is one, in place of the first split's figure
+        regimes = results.estimates("dif/bbh_rule").loc[["stability", "separation"]].combine_first(regimes)
     yield from _regimes(regimes, twins["estimate"][closest, 1, "stability"])
-    yield from _on_bbh_items(results, random["estimate"][_TRACKING, "class_c"], leading=closest != FULL_BBH)
+    yield from _on_bbh_items(results, random["estimate"][_TRACKING, "class_c"], leading=closest != USER_BBH)
     for name in names:
-        yield Claim(
+        yield _liu_claim(
             f"dif.class_c.{name}",
-            "dif",
             f"Many items favour a regime (class C, {TITLES[name]})",
-            _data(name),
             *limits(flags.loc[name, "class_c"]),
+            data=_data(name),
             published=published("liu.class_c"),
             null=random["estimate"][name, "class_c"],
             leading=name == closest,
         )
-        yield from gap_claims(name, gaps.loc[name], leading=name == FULL_BBH)
-        yield Claim(
+        yield from gap_claims(name, gaps.loc[name], leading=name == USER_BBH)
+        yield _liu_claim(
             f"dif.replication.{name}",
-            "dif",
             f"Item effects recur in held-out models (correlation; {TITLES[name]})",
-            _data(name),
             *limits(replication.loc[name]),
+            data=_data(name),
             published=published("liu.replication"),
             null=twins["estimate"][name, 1, "replication"],
         )
 
     wording = f"{TITLES[closest]}: class-C share with two continuous abilities and no types"
-    yield Claim("dif.without_types", "new", wording, "simulated", *limits(twins.loc[closest, 2, "class_c"]))
+    yield Claim("dif.without_types", wording, *limits(twins.loc[closest, 2, "class_c"]), data="simulated")
     for test in ("plain", "robust"):
         wording = f"{TITLES[closest]}: {test} 5% DIF test rejects between random lineages"
         found = limits(random.loc[closest, f"{test}_rejects"])
-        yield Claim(f"dif.random_groups.{test}", "new", wording, _data(closest), *found)
+        yield Claim(f"dif.random_groups.{test}", wording, *found, data=_data(closest))
 
 
 def _on_bbh_items(results: Results, class_c_null: float, *, leading: bool) -> Iterator[Claim]:
@@ -90,16 +91,15 @@ def _on_bbh_items(results: Results, class_c_null: float, *, leading: bool) -> It
     The part is what they find of the whole sample's figure on the tracking subtask.
     """
     regression = results.estimates("dif/bbh_regression")
-    first, second = regression.loc["favours_reference"], -regression.loc["favours_focal"]
-    lesser = pd.DataFrame([limits(first), (second["estimate"], second["high"], second["low"])]).min()
-    class_c = _bbh_rule(results).loc["class_c"]
+    lesser = _lesser_lead(regression)
+    class_c = results.estimates("dif/bbh_rule").loc["class_c"]
     part = _thinned(results, "same").iloc[0] / _thinned(results, "random").iloc[-1]
 
     def claim(name: str, wording: str, found: Iterable[float], share: float, **more: Any) -> Claim:
         estimate, low, high = found
         high = high / min(share, 1) if high < share else 1.0
         more["widened"] = bool(share < 1)
-        return Claim(f"dif.{name}.bbh_items", "dif", wording, "same", estimate, low, high, **more)
+        return _liu_claim(f"dif.{name}.bbh_items", wording, estimate, low, high, **more)
 
     wording = "On all items the regimes are about level (lead, BBH)"
     overall = limits(regression.loc["overall_gap"])
@@ -123,17 +123,8 @@ def _on_bbh_items(results: Results, class_c_null: float, *, leading: bool) -> It
 
 def _thinned(results: Results, sample: str) -> pd.DataFrame:
     """Means by number of models, the fewest first. `swing` is the difference between the two pools' gaps."""
-    means = results.read("dif/thinning", ["sample", "models", "statistic"])["estimate"].unstack().loc[sample]
+    means = results.estimates("dif/thinning", sample=sample)["estimate"].unstack()
     return means.assign(swing=means["favours_reference"] - means["favours_focal"])
-
-
-def _bbh_rule(results: Results) -> pd.DataFrame:
-    return results.read("dif/bbh_rule", "statistic")
-
-
-def small_gap() -> float:
-    """How far a gap on other data may lie from a small published one: half the lesser favouring pool's."""
-    return _published_reversal().value / 2
 
 
 def gap_claims(analysis: str, pools: pd.DataFrame, *, leading: bool) -> Iterator[Claim]:
@@ -142,29 +133,24 @@ def gap_claims(analysis: str, pools: pd.DataFrame, *, leading: bool) -> Iterator
     title = TITLES[analysis]
 
     def small(figure_id: str) -> Published:
+        """On other data, a gap may lie half of the published reversal from a small published one."""
         figure = published(figure_id)
-        return figure if data == "same" else Published(figure.value, small_gap(), figure.checked)
+        return figure if data == "same" else replace(figure, tolerance=_published_reversal().value / 2)
 
-    yield Claim(
+    yield _liu_claim(
         f"dif.small_gap.{analysis}",
-        "dif",
         f"On all items they are about level (lead, {title})",
-        data,
         *limits(pools.loc["all"], "gap"),
+        data=data,
         published=small("liu.gap.all"),
         leading=leading,
     )
 
-    # The sign reverses when each regime leads on its own pool, that is, when the lesser lead is above 0.
-    first = limits(pools.loc["favours_reference"], "gap")
-    gap, low, high = limits(pools.loc["favours_focal"], "gap")
-    lesser = pd.DataFrame([first, (-gap, -high, -low)]).min(skipna=False)
-    yield Claim(
+    yield _liu_claim(
         f"dif.reversal.{analysis}",
-        "dif",
         f"Each leads on its own items (lesser lead, {title})",
-        data,
-        *lesser,
+        *_lesser_lead(pools, "gap"),
+        data=data,
         published=_published_reversal(),
         null=0,
         leading=leading,
@@ -172,14 +158,20 @@ def gap_claims(analysis: str, pools: pd.DataFrame, *, leading: bool) -> Iterator
 
     favouring = pools.loc[["favours_reference", "favours_focal"]]
     larger = favouring.iloc[favouring["matched_shift"].abs().fillna(-1).argmax()]
-    yield Claim(
+    yield _liu_claim(
         f"dif.matched_shift.{analysis}",
-        "dif",
         f"Matched random pools leave the gap alone (larger shift; {title})",
-        data,
         *limits(larger, "matched_shift"),
+        data=data,
         published=small("liu.matched_shift"),
     )
+
+
+def _lesser_lead(pools: pd.DataFrame, column: str | None = None) -> pd.Series:
+    """The smaller of the regimes' leads on their own pools, with its limits. Above 0, the gap reverses."""
+    gap, low, high = limits(pools.loc["favours_focal"], column)
+    leads = [limits(pools.loc["favours_reference"], column), (-gap, -high, -low)]
+    return pd.DataFrame(leads).min(skipna=False)
 
 
 def _published_reversal() -> Published:
@@ -188,27 +180,24 @@ def _published_reversal() -> Published:
 
 
 def _regimes(regimes: pd.DataFrame, stability_null: float) -> Iterator[Claim]:
-    data = "same"
     wording = "BBH profiles split models into two regimes (number chosen)"
     chosen = regimes.loc["k", "estimate"]
-    yield Claim("dif.regimes", "dif", wording, data, chosen, published=published("liu.k"), leading=True)
-    yield Claim(
+    yield _liu_claim("dif.regimes", wording, chosen, published=published("liu.k"), leading=True)
+    yield _liu_claim(
         "dif.regime_stability",
-        "dif",
         "The regimes are stable (adjusted Rand index between starts)",
-        data,
         *limits(regimes.loc["stability"]),
         published=published("liu.stability"),
         null=stability_null,
     )
     wording = "BBH: separation of the regimes (a single normal cloud has 0.64)"
-    yield Claim("dif.regime_separation", "new", wording, data, *limits(regimes.loc["separation"]))
+    yield Claim("dif.regime_separation", wording, *limits(regimes.loc["separation"]))
     wording = "BBH: share of the variance along the regimes' axis that family explains"
-    yield Claim("dif.family_r2", "new", wording, data, *limits(regimes.loc["family_r2"]))
+    yield Claim("dif.family_r2", wording, *limits(regimes.loc["family_r2"]))
 
 
 def _data(analysis: str) -> str:
-    return "same" if analysis == FULL_BBH else "substitute"
+    return "same" if analysis == USER_BBH else "substitute"
 
 
 @macros
@@ -231,13 +220,13 @@ def regimes_found(results: Results) -> dict[str, Tex]:
         "dif.refit_agreement": cell(bbh.loc["refit_agreement"]),
         "dif.separation": cell(bbh.loc["separation"]),
         "dif.normal_separation": number(NORMAL_SEPARATION, 2),
-        "dif.family_r2": _share(bbh.loc["family_r2"]),
+        "dif.family_r2": share_cell(bbh.loc["family_r2"]),
     }
 
 
 @macros
 def on_bbh_items(results: Results) -> dict[str, Tex]:
-    rule, regression = _bbh_rule(results), results.estimates("dif/bbh_regression")
+    rule, regression = results.estimates("dif/bbh_rule"), results.estimates("dif/bbh_regression")
     regimes = results.estimates("dif/regimes").loc[BBH_ITEMS]
     points = 100 * regression
     require(rule.loc["k", "most"] == 2, "every split of BBH gives two regimes")
@@ -282,33 +271,30 @@ def items_flagged(results: Results) -> dict[str, Tex]:
     require((figures["class_c"] - figures["class_c"][_TRACKING]).abs().max() < 0.1, "the shares are alike")
     require(abs(tracking.loc["median_accuracy", "estimate"] - 1 / 5) < 0.02, "most models are at chance")
     return {
-        "dif.class_c": _share(tracking.loc["class_c"]),
-        "dif.lineage_c": _share(tracking.loc["lineage_c"]),
-        "dif.template_c": _share(results.estimates("dif/known_groups").loc["chat_template", "class_c"]),
+        "dif.class_c": share_cell(tracking.loc["class_c"]),
+        "dif.lineage_c": share_cell(tracking.loc["lineage_c"]),
+        "dif.template_c": share_cell(results.estimates("dif/known_groups").loc["chat_template", "class_c"]),
     }
 
 
 @macros
 def null_runs(results: Results) -> dict[str, Tex]:
     real = results.estimates("dif/flags").loc[_TRACKING, "class_c"]
-    coin = results.read("dif/random_groups", ["analysis", "statistic"]).loc[_TRACKING]
-    twins = results.read("dif/without_types", ["analysis", "abilities", "statistic"]).loc[_TRACKING]
-    one = twins.loc[1]
-    two = twins.loc[2]
+    coin = results.estimates("dif/random_groups").loc[_TRACKING]
+    one, two = (results.estimates("dif/without_types", analysis=_TRACKING, abilities=n) for n in (1, 2))
     require(abs(coin.loc["robust_rejects", "estimate"] - 0.05) < 0.025, "the robust test is near its level")
     require(one.loc["class_c", "estimate"] < 0.01, "one ability gives practically no class-C items")
     require(two.loc["class_c", "estimate"] > real["estimate"] / 2, "two abilities give most of the real DIF")
     require(two.loc["stability", "estimate"] > 0.9, "two continuous abilities give stable regimes")
     return {
-        "dif.plain_rejects": _share(coin.loc["plain_rejects"]),
-        "dif.twin_c": _share(two.loc["class_c"]),
+        "dif.plain_rejects": share_cell(coin.loc["plain_rejects"]),
+        "dif.twin_c": share_cell(two.loc["class_c"]),
     }
 
 
 @macros
 def planted_types(results: Results) -> dict[str, Tex]:
-    planted = results.read("dif/planted", ["statistic", "strength"])["estimate"]
-    separation = planted["separation"]
+    separation = results.estimates("dif/planted", statistic="separation")["estimate"]
     real = results.estimates("dif/regimes").loc["bbh", "separation"]
     require(real["low"] < separation["weak"] < real["high"], "the data allow weakly separated types")
     require(real["high"] < separation["strong"], "the data exclude strongly separated types")
@@ -334,7 +320,7 @@ def held_out_gaps(results: Results) -> dict[str, Tex]:
         "the pool decides the leader on tracking and MMLU-Pro math",
     )
     require(second["gap_low"]["v1"] < 0 < second["gap_high"]["v1"], "no pool clearly reverses the gap on v1")
-    splits = results.read("dif/splits", ["analysis", "statistic"]).loc["v1"]
+    splits = results.estimates("dif/splits").loc["v1"]
     require(splits.loc["lesser_lead", "estimate"] > 0, "the gap on v1 reverses in other splits")
     require(overall["gap_low"][_TRACKING] < 0 < overall["gap_high"][_TRACKING], "level on all of tracking")
     require((overall["gap_low"].drop(_TRACKING) > 0).all(), "regime 1 leads on all items of the other two")
@@ -353,13 +339,9 @@ def published_figures(results: Results) -> dict[str, Tex]:
     }
 
 
-def _share(row: pd.Series) -> Tex:
-    return cell(row, 0, as_percent=True)
-
-
 @table
 def dif_summary(results: Results) -> Tex:
-    tested = results.read("dif/replication", "analysis").index
+    tested = results.estimates("dif/replication").index
     columns = {TITLES[name]: _analysis(results, name) for name in MAIN if name in tested}
     columns["BBH (published)"] = {
         _MODELS: number(published("liu.models").value),
@@ -372,26 +354,21 @@ def dif_summary(results: Results) -> Tex:
 
 def _analysis(results: Results, name: str) -> dict[str, Text]:
     flags = results.estimates("dif/flags").loc[name]
-    coin = results.read("dif/random_groups", ["analysis", "statistic"]).loc[name]
-    twins = results.read("dif/without_types", ["analysis", "abilities", "statistic"]).loc[name].loc[2]
+    coin = results.estimates("dif/random_groups").loc[name]
+    twins = results.estimates("dif/without_types", analysis=name, abilities=2)
     gaps = 100 * results.read("dif/gaps", ["analysis", "pool"]).loc[name]
-    lead = 100 * results.read("dif/splits", ["analysis", "statistic"]).loc[name].loc["lesser_lead"]
-
-    def share(row: pd.Series) -> Tex:
-        return cell(row, 0, as_percent=True)
+    lead = 100 * results.estimates("dif/splits").loc[name].loc["lesser_lead"]
 
     return {
         _MODELS: number(flags.loc[["discovery", "evaluation"], "estimate"].sum()),
         _ITEMS: number(flags.loc["items", "estimate"]),
-        _CLASS_C: share(flags.loc["class_c"]),
-        "... with lineages as the unit": share(flags.loc["lineage_c"]),
-        "... between lineages grouped by coin": share(coin.loc["class_c"]),
-        "... with two continuous abilities (simulated)": share(twins.loc["class_c"]),
-        "Rejected between coin groups: usual 5% test": share(coin.loc["plain_rejects"]),
-        "... 5% test by lineage": share(coin.loc["robust_rejects"]),
-        "Item effects: discovery against held-out": cell(
-            results.read("dif/replication", "analysis").loc[name]
-        ),
+        _CLASS_C: share_cell(flags.loc["class_c"]),
+        "... with lineages as the unit": share_cell(flags.loc["lineage_c"]),
+        "... between lineages grouped by coin": share_cell(coin.loc["class_c"]),
+        "... with two continuous abilities (simulated)": share_cell(twins.loc["class_c"]),
+        "Rejected between coin groups: usual 5% test": share_cell(coin.loc["plain_rejects"]),
+        "... 5% test by lineage": share_cell(coin.loc["robust_rejects"]),
+        "Item effects: discovery against held-out": cell(results.estimates("dif/replication").loc[name]),
         **{label: interval(*limits(gaps.loc[pool], "gap"), 1) for pool, label in _POOLS.items()},
         "... random pools matched to the first": number(gaps.loc["favours_reference", "matched"], 1),
         "... random pools matched to the second": number(gaps.loc["favours_focal", "matched"], 1),

@@ -11,26 +11,14 @@ from scipy.cluster.hierarchy import dendrogram, linkage
 from scipy.spatial.distance import squareform
 
 from irtbench.bank import curves
-from irtbench.plots import (
-    BLACK,
-    BLUE,
-    COLOURS,
-    GREEN,
-    GREY,
-    MARKERS,
-    ORANGE,
-    PURPLE,
-    RED,
-    SKY,
-    new_figure,
-)
+from irtbench.invariance.drift_agreement import PARAMETERS
+from irtbench.plots import BLACK, BLUE, COLOURS, GREEN, GREY, MARKERS, ORANGE, PURPLE, RED, SKY, new_figure
 from study.datasets import title
 from study.drawing import draw_estimates
 from study.drift.items import CONTRASTS, CONTROLS
 from study.drift.report import look_up, short_name
 from study.workspace import Results
 
-PARAMETERS = ("difficulty", "discrimination")
 _PANELS = list(product(("bbh", "math"), PARAMETERS))
 _HIGHLIGHTED = 4
 _BANKS = {"arc": (GREEN, "^", -0.15), "gsm8k": (ORANGE, "v", 0.15)}

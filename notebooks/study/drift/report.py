@@ -1,12 +1,13 @@
 """What the paper and notebook 03 say of drift."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from irtbench.invariance.drift_agreement import MEAN
+from irtbench.invariance.drift_agreement import MEAN, PARAMETERS
 from study.datasets import title
 from study.drift.items import CONTRASTS, CONTROLS
 from study.drift.subtasks import ARCHITECTURES, COHORTS
@@ -21,6 +22,7 @@ from study.reporting import (
     percent,
     require,
     sentences,
+    share_cell,
     table,
     tabular,
 )
@@ -32,7 +34,6 @@ _INDEXES = {
     "drift/bbh_items": ["contrast", "statistic"],
     "drift/counts": ["benchmark", "cohort", "architecture"],
     "drift/families": ["differs", "statistic"],
-    "drift/item_groups": ["dataset", "contrast", "group"],
     "drift/item_summary": ["dataset", "contrast", "statistic"],
     "drift/pooled": ["benchmark", "subtask"],
     "drift/ranks": ["benchmark", "grouping", "parameter", "group", "subtask"],
@@ -52,13 +53,13 @@ _SHORTER = {
 }
 # How near a refit must come to each pair's correlation. It was fixed beforehand.
 REPLICATION_MARGIN = 0.06
-_PARAMETERS = ("difficulty", "discrimination")
 _LEADING = {
     "difficulty": "Architectures agree on BBH subtasks' difficulty (Spearman)",
     "discrimination": "Architectures agree less on BBH subtasks' discrimination (Spearman)",
     "dissociation": "Difficulty is stabler than discrimination (difference in Spearman)",
 }
 _ALPHA = 0.05
+_xu_claim = partial(Claim, study="drift")
 _SYMBOLS = {
     "difficulty": Tex(r"$\rho_b$"),
     "discrimination": Tex(r"$\rho_a$"),
@@ -99,7 +100,7 @@ def published_pairs(benchmark: str, parameter: str) -> pd.DataFrame:
 def _exact(results: Results, agreement: pd.DataFrame) -> Iterator[Claim]:
     listings = look_up(results, "drift/counts", "bbh")["listings"].sum()
     wording = "Leaderboard rows in the sixteen cells"
-    yield Claim("drift.listings", "drift", wording, "same", listings, published=published("xu.listings"))
+    yield _xu_claim("drift.listings", wording, listings, published=published("xu.listings"))
 
     theirs = published_pairs("bbh", "discrimination")["value"]
     ours = agreement["estimate"].reindex(
@@ -108,13 +109,13 @@ def _exact(results: Results, agreement: pd.DataFrame) -> Iterator[Claim]:
     farthest = np.abs(ours.to_numpy() - theirs.to_numpy()).argmax()
     wording = f"BBH discrimination agreement: the farthest of six pairs is within {REPLICATION_MARGIN}"
     figure = Published(theirs.iloc[farthest], REPLICATION_MARGIN)
-    yield Claim("drift.farthest_pair", "drift", wording, "same", ours.iloc[farthest], published=figure)
+    yield _xu_claim("drift.farthest_pair", wording, ours.iloc[farthest], published=figure)
 
     slopes = results.read("bbh/bbh_discriminations_2pl", ["cohort", "architecture"]).dropna()
     on_top = (slopes.idxmax(axis=1) == "temporal_sequences").mean()
     wording = "Share of cells where temporal_sequences discriminates most"
     figure = published("xu.temporal_sequences_first")
-    yield Claim("drift.temporal_sequences", "drift", wording, "same", on_top, published=figure)
+    yield _xu_claim("drift.temporal_sequences", wording, on_top, published=figure)
 
 
 def _agreement(agreement: pd.DataFrame) -> Iterator[Claim]:
@@ -127,42 +128,40 @@ def _agreement(agreement: pd.DataFrame) -> Iterator[Claim]:
         claim_id = f"drift.{benchmark}.{groups[0]}.{statistic}"
         leading = (benchmark, groups[0]) == ("bbh", "architecture")
         wording = _LEADING[statistic] if leading else wording
-        return Claim(
-            claim_id, "drift", wording, "same", *limits(row), published=figure, null=null, leading=leading
-        )
+        return _xu_claim(claim_id, wording, *limits(row), published=figure, null=null, leading=leading)
 
     all_pairs = "architecture", MEAN, MEAN
     for benchmark in ("bbh", "math"):
-        for parameter in _PARAMETERS:
+        for parameter in PARAMETERS:
             figure = Published(*published_pairs(benchmark, parameter).mean())
             wording = f"{benchmark.upper()} {parameter} ranks agree across architectures (mean Spearman)"
             yield claim(figure, wording, benchmark, all_pairs, parameter)
         wording = f"{benchmark.upper()} dissociation: difficulty agreement minus discrimination agreement"
         yield claim(published(f"xu.{benchmark}.dissociation"), wording, benchmark, all_pairs, "dissociation")
     first_and_last = "cohort", COHORTS[0], COHORTS[-1]
-    for parameter in _PARAMETERS:
+    for parameter in PARAMETERS:
         wording = f"BBH {parameter} ranks agree between first and last cohort"
         yield claim(published(f"xu.bbh.{parameter}.cohorts"), wording, "bbh", first_and_last, parameter)
 
 
 def _new(results: Results) -> Iterator[Claim]:
     row = look_up(results, "drift/rivals", "dissociation").loc["Without Gemma2"]
-    yield Claim("drift.without_gemma", "new", "BBH dissociation without Gemma2", "same", *limits(row))
+    yield Claim("drift.without_gemma", "BBH dissociation without Gemma2", *limits(row))
     for differs, row in look_up(results, "drift/families").xs("discrimination", level=1).iterrows():
         wording = f"BBH discrimination agreement between families that differ only in {differs}"
-        yield Claim(f"drift.families.{differs}", "new", wording, "same", *limits(row))
+        yield Claim(f"drift.families.{differs}", wording, *limits(row))
 
     shares = look_up(results, "drift/item_summary").xs("flagged", level="statistic")
     for (name, contrast), row in shares.iterrows():
         if contrast in CONTRASTS:
             wording = f"{title(name)}: share of items that drift ({CONTRASTS[contrast]})"
-            yield Claim(f"drift.items.{name}.{contrast}", "new", wording, "substitute", *limits(row))
-    for statistic, row in look_up(results, "drift/bbh_items", "any_size").loc[list(_PARAMETERS)].iterrows():
+            yield Claim(f"drift.items.{name}.{contrast}", wording, *limits(row), data="substitute")
+    for statistic, row in look_up(results, "drift/bbh_items", "any_size").loc[list(PARAMETERS)].iterrows():
         wording = f"BBH items: Llama and Qwen2 agree on the order of {statistic} (Spearman)"
-        yield Claim(f"drift.bbh_items.{statistic}", "new", wording, "same", *limits(row), null=row["null"])
+        yield Claim(f"drift.bbh_items.{statistic}", wording, *limits(row), null=row["null"])
     for name, row in look_up(results, "drift/sealed_check").iterrows():
         wording = f"{title(name)}: drift of anchor items relative to others, in sealed lineages"
-        yield Claim(f"drift.anchors.{name}", "new", wording, "substitute", *limits(row))
+        yield Claim(f"drift.anchors.{name}", wording, *limits(row), data="substitute")
 
 
 @macros
@@ -240,9 +239,7 @@ def rival_explanations(results: Results) -> dict[str, Tex]:
         (slopes["estimate"] < slopes["null"]).all() and (slopes["p"] < _ALPHA).mean() > 0.7,
         "discriminations agree less than their null in every check, and significantly in most",
     )
-    return {
-        "drift.dissociation.gemma": cell(gap.loc["Without Gemma2"]),
-    }
+    return {"drift.dissociation.gemma": cell(gap.loc["Without Gemma2"])}
 
 
 @macros
@@ -256,23 +253,18 @@ def architecture_or_size(results: Results) -> dict[str, Tex]:
 
 @macros
 def items_that_drift(results: Results) -> dict[str, Tex]:
-    for name in look_up(results, "drift/item_summary").index.unique("dataset"):
-        summary = look_up(results, "drift/item_summary", name)
-        shares = summary.xs("flagged", level="statistic")
-        require(
-            (shares.loc[["architecture", "size"], "estimate"] > 0.03).all(),
-            f"{name} items drift by architecture and by size",
-        )
-        require(
-            (shares["estimate"].filter(["period", "placebo", "simulated"]) < 0.02).all(),
-            f"hardly any {name} item drifts over time in one family, or in the controls",
-        )
-    families = look_up(results, "drift/item_summary", "arc", "architecture")["estimate"]
+    shares = results.estimates("drift/item_summary", statistic="flagged")
+    flagged, arc = shares["estimate"].unstack(), shares.loc["arc"]
+    families = results.estimates("drift/item_summary", dataset="arc", contrast="architecture")["estimate"]
+    require(flagged[["architecture", "size"]].min(axis=None) > 0.03, "items drift by architecture and size")
+    require(
+        flagged.filter(["period", "placebo", "simulated"]).max(axis=None) < 0.02,
+        "hardly any item drifts over time in one family, or in the controls",
+    )
     require(families["difficulty"] < families["discrimination"] + 0.05, "ARC's difficulties differ as much")
-    arc = look_up(results, "drift/item_summary", "arc").xs("flagged", level="statistic")
     return {
-        "drift.arc.architecture": cell(arc.loc["architecture"], 0, as_percent=True),
-        "drift.arc.size": cell(arc.loc["size"], 0, as_percent=True),
+        "drift.arc.architecture": share_cell(arc.loc["architecture"]),
+        "drift.arc.size": share_cell(arc.loc["size"]),
     }
 
 
@@ -326,17 +318,11 @@ def drift_items(results: Results) -> Tex:
         for contrast, label in (CONTRASTS | CONTROLS).items():
             found = summary.loc[name].loc[contrast]
             share = found.loc["flagged"]
-            row: list[Text] = [heading, label, cell(share, 0, as_percent=True) if share["high"] else "none"]
+            row: list[Text] = [heading, label, share_cell(share) if share["high"] else "none"]
             rows.append(row + [cell(found.loc[key]) for key in ("gap", "difficulty", "discrimination")])
             heading = ""
-    header = [
-        "",
-        "Groups",
-        "Items that drift",
-        "Median gap",
-        _SYMBOLS["difficulty"],
-        _SYMBOLS["discrimination"],
-    ]
+    header: list[Text] = ["", "Groups", "Items that drift", "Median gap"]
+    header += [_SYMBOLS[name] for name in PARAMETERS]
     return tabular(pd.DataFrame(rows, columns=header), "llrrrr")
 
 

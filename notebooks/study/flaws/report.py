@@ -1,66 +1,53 @@
 """What the paper and notebook 10 say of flawed and needless items."""
 
 from collections.abc import Iterator
-
-import pandas as pd
+from functools import partial
 
 from study.datasets import title
 from study.flaws.suspects import DIFFICULTY, GAIN, HELD_OUT
 from study.ledger import Claim, limits, published, published_difference
-from study.reporting import Tex, cell, macros, number, percent, require, sentences, span
+from study.reporting import Tex, cell, macros, number, percent, require, sentences, share_cell, span
 from study.workspace import Results
 
 
 def claims(results: Results) -> Iterator[Claim]:
-    rates = results.estimates("flaws/rates").loc["mmlu_redux"]
-    yield Claim(
-        "flaws.mmlu",
-        "validity",
-        "MMLU-Redux: some of MMLU is flawed (share)",
-        "same",
-        rates.loc["flawed", "estimate"],
-        published=published("redux.mmlu.flawed"),
-        kind="audit",
-        leading=True,
+    audit = partial(Claim, study="validity", kind="audit")
+    rates = results.estimates("flaws/rates", dataset="mmlu_redux")["estimate"]
+    wording = "MMLU-Redux: some of MMLU is flawed (share)"
+    yield audit(
+        "flaws.mmlu", wording, rates["flawed"], published=published("redux.mmlu.flawed"), leading=True
     )
-    yield Claim(
-        "flaws.virology",
-        "validity",
-        "MMLU-Redux: most of its virology is flawed (share)",
-        "same",
-        rates.loc["virology", "estimate"],
-        published=published("redux.virology.flawed"),
-        kind="audit",
-    )
+    wording = "MMLU-Redux: most of its virology is flawed (share)"
+    yield audit("flaws.virology", wording, rates["virology"], published=published("redux.virology.flawed"))
     yield Claim(
         "flaws.smart",
-        "subsets",
         "SMART removes half the items on average (share of ARC-Challenge, by its first step alone)",
-        "substitute",
         *limits(results.estimates("flaws/smart_removed").loc["easy"]),
+        study="subsets",
+        data="substitute",
         published=published("smart.reduction"),
         null=0,
     )
-    blind = _blind(results, "blind")
+    blind = results.estimates("flaws/blind", statistic="blind")
     most = blind["estimate"].idxmax()
     yield Claim(
         "flaws.vision",
-        "validity",
         f"Up to 70% of a vision benchmark needs no image (largest share: {title(most)})",
-        "substitute",
         *limits(blind.loc[most]),
+        study="validity",
+        data="substitute",
         published=published("vision.blind_solvable"),
-        null=_blind(results, "lucky").loc[most, "estimate"],
+        null=results.estimates("flaws/blind")["estimate"][most, "lucky"],
         leading=True,
     )
-    for name, row in _without_blind(results, "gain").iterrows():
+    for name, row in results.estimates("flaws/rankings", removed="blind", statistic="gain").iterrows():
         wording = f"{title(name)}: Kendall's tau without its blind items, less that without random ones"
-        yield Claim(f"flaws.vision.ranking.{name}", "new", wording, "same", *limits(row), null=0)
+        yield Claim(f"flaws.vision.ranking.{name}", wording, *limits(row), null=0)
     yield Claim(
         "flaws.ifbench",
-        "validity",
         "IFBench: a model falls from its IFEval score (no runs)",
-        "substitute",
+        study="validity",
+        data="substitute",
         published=published_difference("ifbench.ifeval", "ifbench.ifbench"),
     )
     detection = results.estimates("flaws/detection")
@@ -69,7 +56,7 @@ def claims(results: Results) -> Iterator[Claim]:
         ("flaws.precision.gsm8k", "gsm8k", "GSM8K"),
     ):
         wording = f"{printed}: verified flaws among the top 50 suspects, by a rule fixed on the other set"
-        yield Claim(claim_id, "new", wording, "same", *limits(detection.loc[dataset, HELD_OUT, "precision"]))
+        yield Claim(claim_id, wording, *limits(detection.loc[dataset, HELD_OUT, "precision"]))
 
 
 @macros
@@ -80,8 +67,8 @@ def suspects(results: Results) -> dict[str, Tex]:
     require((gains > 0).all(), "suspicion is ahead of difficulty on every measure")
     require(mmlu.loc[(GAIN, "auc_flawed"), "low"] < 0, "its gain in AUC is too small to establish")
     return {
-        "flaws.mmlu.precision": cell(mmlu.loc[HELD_OUT, "precision"], 0, as_percent=True),
-        "flaws.gsm8k.precision": cell(gsm8k.loc[HELD_OUT, "precision"], 0, as_percent=True),
+        "flaws.mmlu.precision": share_cell(mmlu.loc[HELD_OUT, "precision"]),
+        "flaws.gsm8k.precision": share_cell(gsm8k.loc[HELD_OUT, "precision"]),
         "flaws.mmlu.auc.difficulty": cell(mmlu.loc[DIFFICULTY, "auc_flawed"]),
         "flaws.mmlu.auc": cell(mmlu.loc[HELD_OUT, "auc_flawed"]),
     }
@@ -101,35 +88,27 @@ def removals(results: Results) -> dict[str, Tex]:
     }
 
 
-def _blind(results: Results, statistic: str) -> pd.DataFrame:
-    return results.estimates("flaws/blind").xs(statistic, level="statistic")
-
-
-def _without_blind(results: Results, statistic: str) -> pd.DataFrame:
-    return results.estimates("flaws/rankings").xs(("blind", statistic), level=["removed", "statistic"])
-
-
 @macros
 def blind_items(results: Results) -> dict[str, Tex]:
-    blind = _blind(results, "blind")
+    blind, excess = (results.estimates("flaws/blind", statistic=name) for name in ("blind", "excess"))
+    shares = results.estimates("flaws/blind")["estimate"].unstack()
+    without = results.estimates("flaws/rankings", removed="blind")["estimate"].unstack()
     moves = results.read("flaws/blind_moves", "dataset")
     require(
         (blind["high"] < published("vision.blind_solvable").value).all(), "no benchmark reaches 70% blind"
     )
-    require(
-        (_blind(results, "excess")["low"] > 0).all(), "each benchmark has more blind items than luck gives"
-    )
+    require((excess["low"] > 0).all(), "each benchmark has more blind items than luck gives")
     return {
         "flaws.vision.models": span(moves["models"], number),
-        "flaws.vision.mmmu": cell(blind.loc["mmmu"], 0, as_percent=True),
-        "flaws.vision.mathvista": cell(blind.loc["mathvista"], 0, as_percent=True),
-        "flaws.vision.seedbench": cell(blind.loc["seedbench"], 0, as_percent=True),
-        "flaws.vision.excess": span(_blind(results, "excess")["estimate"]),
-        "flaws.vision.any": span(_blind(results, "any")["estimate"]),
-        "flaws.vision.any.lucky": span(_blind(results, "any_by_luck")["estimate"]),
+        "flaws.vision.mmmu": share_cell(blind.loc["mmmu"]),
+        "flaws.vision.mathvista": share_cell(blind.loc["mathvista"]),
+        "flaws.vision.seedbench": share_cell(blind.loc["seedbench"]),
+        "flaws.vision.excess": span(shares["excess"]),
+        "flaws.vision.any": span(shares["any"]),
+        "flaws.vision.any.lucky": span(shares["any_by_luck"]),
         "flaws.vision.published": percent(published("vision.blind_solvable").value),
-        "flaws.vision.tau": span(_without_blind(results, "tau")["estimate"], number, 2),
-        "flaws.vision.tau.random": span(_without_blind(results, "random")["estimate"], number, 2),
+        "flaws.vision.tau": span(without["tau"], number, 2),
+        "flaws.vision.tau.random": span(without["random"], number, 2),
         "flaws.vision.largest_move": number(moves["largest_move"].max()),
     }
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from irtbench.plots import BLACK, BLUE, ORANGE, RED, new_figure
 from study.datasets import title
-from study.drawing import draw_estimates
+from study.drawing import DOTTED, draw_estimates
 from study.holdouts.ageing import (
     ADAPTIVE_CURVES,
     DEFAULT_CURVES,
@@ -15,11 +15,12 @@ from study.holdouts.ageing import (
     FRESH,
     OLD,
     ONE_PARAMETER,
+    REFITTED,
     RENEWED,
     SAMPLED,
 )
 from study.holdouts.crossed import SELECTIONS
-from study.holdouts.report import arms, by_age, by_quarter
+from study.holdouts.report import arms
 from study.short_tests import NONE, POOLED, STRONGER
 from study.workspace import Results
 
@@ -72,7 +73,7 @@ def beyond_bank(results: Results) -> Figure:
     """Coverage at 100 items, as the mean over the benchmarks that have models at each distance."""
     figure, axes = new_figure(height=2.4)
     figure.set_figwidth(3.3)
-    coverage = 100 * results.estimates("holdouts/distances").loc[POOLED].xs("coverage", level="statistic")
+    coverage = 100 * results.estimates("holdouts/distances", benchmark=POOLED, statistic="coverage")
     methods = {
         SAMPLED: ("Sampled test", BLUE, "o-"),
         ONE_PARAMETER: ("1PL of all items", ORANGE, "^-"),
@@ -86,7 +87,7 @@ def beyond_bank(results: Results) -> Figure:
     each = 100 * results.estimates("holdouts/distances")["estimate"].drop(POOLED)
     each = each.loc[:, :, DEFAULT_CURVES, "coverage"].unstack("benchmark").reindex(DISTANCES)
     axes.plot(each.to_numpy(), color=RED, linewidth=0.3, zorder=0)
-    axes.axhline(95, color=BLACK, linewidth=0.6, linestyle=":", zorder=0)
+    axes.axhline(95, **DOTTED)
     axes.set_xticks(range(len(DISTANCES)), DISTANCES)
     axes.set(xlabel="Points above the bank's best model", ylabel="Coverage (%)")
     axes.set(ylim=(-3, 103), yticks=[0, 25, 50, 75, 95])
@@ -95,9 +96,9 @@ def beyond_bank(results: Results) -> Figure:
 
 
 def holdouts_ageing(results: Results) -> Figure:
-    figure, (months, quarters, worth) = new_figure(1, 3, height=2.2, width_ratios=[1, 1.25, 1.1])
-    by_month = 100 * by_age(results, "coverage").loc[OLD]
-    by_date = 100 * by_quarter(results, "coverage").drop("all").xs(OLD, level="bank")
+    figure, (months, quarters, efficiency) = new_figure(1, 3, height=2.2, width_ratios=[1, 1.25, 1.1])
+    by_month = 100 * results.estimates("holdouts/ageing", benchmark=POOLED, bank=OLD, statistic="coverage")
+    by_date = 100 * results.estimates("holdouts/quarters", bank=OLD, statistic="coverage").drop("all")
     for place, (method, (label, colour, form)) in enumerate(_METHODS.items(), start=-1):
         rows = by_month.xs(method, level="method")
         draw_estimates(months, rows.index + 0.08 * place, rows, color=colour, form=form, label=label)
@@ -113,29 +114,24 @@ def holdouts_ageing(results: Results) -> Figure:
     quarters.set(title="(b) SWE-bench, never renewed", xlabel="Quarter of the agents tested")
     quarters.set_xticks(range(len(rows)), [f"{quarter[4:]}\n{quarter[:4]}" for quarter in rows.index])
     for axes in (months, quarters):
-        axes.axhline(95, color=BLACK, linewidth=0.6, linestyle=":", zorder=0)
+        axes.axhline(95, **DOTTED)
         axes.set(ylim=(0, 103), yticks=[0, 25, 50, 75, 95])
-    _draw_efficiency(worth, results)
+    _draw_efficiency(efficiency, results)
     figure.legend(*months.get_legend_handles_labels(), loc="outside upper center", ncols=len(_METHODS))
     return figure
 
 
 def _draw_efficiency(axes: Axes, results: Results) -> None:
-    boards = by_age(results, "efficiency").xs(SAMPLED, level="method")
+    boards = results.estimates("holdouts/ageing", benchmark=POOLED, method=SAMPLED, statistic="efficiency")
     boards = boards.xs(boards.index.get_level_values("age").max(), level="age").loc[[OLD, RENEWED, FRESH]]
-    agents = by_quarter(results, "efficiency").loc["all"].xs(SAMPLED, level="method")
-    agents = agents.loc[[OLD, RENEWED, "refitted"]]
+    agents = results.estimates("holdouts/quarters", quarter="all", method=SAMPLED, statistic="efficiency")
+    agents = agents.loc[[OLD, RENEWED, REFITTED]]
     draw_estimates(axes, np.arange(3) - 0.08, boards, color=BLUE, form="o", label="Leaderboards")
     draw_estimates(
         axes, np.arange(3) + 0.08, agents, color=BLUE, form="D", label="SWE-bench", markerfacecolor="white"
     )
     axes.axhline(1, color=BLACK, linewidth=0.6, linestyle=":")
     axes.set_xticks(range(3), ["Old", "Renewed", "Fresh"])
-    axes.set(
-        title="(c) The sampled test",
-        xlabel="The bank",
-        ylabel="Efficiency",
-        xlim=(-0.5, 2.5),
-    )
+    axes.set(title="(c) The sampled test", xlabel="The bank", ylabel="Efficiency", xlim=(-0.5, 2.5))
     axes.set_ylim(bottom=0)
     axes.legend(loc="lower right", borderpad=0, handletextpad=0, labelspacing=0.2)

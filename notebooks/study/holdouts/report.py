@@ -13,6 +13,7 @@ from study.holdouts.ageing import (
     FRESH,
     OLD,
     ONE_PARAMETER,
+    REFITTED,
     RENEWED,
     SAMPLED,
     WEAK,
@@ -45,19 +46,9 @@ _DESIGNS = {
 NOT_ROBUST = 2  # ATLAS sets no limit. We count a test as robust if withholding does not double its error
 
 
-def arms(results: Results, shift: str, statistic: str, benchmark: str = POOLED) -> pd.DataFrame:
+def arms(results: Results, shift: str, statistic: str) -> pd.DataFrame:
     """`estimate`, `low` and `high` by curves, filters, selection and correction."""
-    return results.estimates("holdouts/crossed").loc[benchmark, shift].xs(statistic, level="statistic")
-
-
-def by_age(results: Results, statistic: str) -> pd.DataFrame:
-    """By bank, age and method, over the leaderboards."""
-    return results.estimates("holdouts/ageing").loc[POOLED].xs(statistic, level="statistic")
-
-
-def by_quarter(results: Results, statistic: str) -> pd.DataFrame:
-    """By quarter (or "all"), bank and method, on SWE-bench Verified."""
-    return results.estimates("holdouts/quarters").xs(statistic, level="statistic")
+    return results.estimates("holdouts/crossed", benchmark=POOLED, shift=shift, statistic=statistic)
 
 
 @macros
@@ -95,9 +86,8 @@ def crossed_details(results: Results) -> dict[str, Tex]:
     require(coverage.idxmin() == "truthfulqa", "the plain 1PL covers least on TruthfulQA")
     require(list(gain.index[gain < 0]) == ["gsm8k"], "at home the refinements lose on GSM8K alone")
     require(away < 1.05 * home, "the failing interval is no wider than usual")
-    family = (
-        means.loc[FAMILY].xs(("without", "coverage"), level=("correction", "statistic")).drop(columns=POOLED)
-    )
+    family = results.estimates("holdouts/crossed", shift=FAMILY, correction="without", statistic="coverage")
+    family = family["estimate"].drop(POOLED).unstack("benchmark")
     require(family.stack().idxmin()[2] == FIXED, "on a new family, a fixed list covers least")
     return {
         "crossed.family.least": percent(family.min(axis=None)),
@@ -141,9 +131,8 @@ def crossed_steps(results: Results) -> dict[str, Tex]:
 
 def _slope_controls(results: Results) -> pd.DataFrame:
     """The uncorrected coverage of stronger models, by benchmark and control."""
-    return (
-        results.estimates("holdouts/controls")["estimate"].loc[:, :, "without", "coverage"].unstack("slopes")
-    )
+    controls = results.estimates("holdouts/controls", correction="without", statistic="coverage")
+    return controls["estimate"].unstack()
 
 
 def _stress_slopes(results: Results) -> pd.DataFrame:
@@ -185,14 +174,13 @@ def crossed_slopes(results: Results) -> Tex:
 
 @macros
 def remaining_ageing(results: Results) -> dict[str, Tex]:
-    age = by_age(results, "coverage").index.get_level_values("age").max()
+    aged = results.estimates("holdouts/ageing", benchmark=POOLED)["estimate"].unstack()
+    age = aged.index.get_level_values("age").max()
     coverage, strong, efficiency = (
-        by_age(results, statistic)["estimate"].xs(age, level="age")
-        for statistic in ("coverage", "coverage_strong", "efficiency")
+        aged[statistic].xs(age, level="age") for statistic in ("coverage", "coverage_strong", "efficiency")
     )
-    agents, worth = (
-        by_quarter(results, statistic).loc["all", "estimate"] for statistic in ("coverage", "efficiency")
-    )
+    quarters = results.estimates("holdouts/quarters", quarter="all")["estimate"].unstack()
+    agents = quarters["coverage"]
     require(min(coverage[OLD, SAMPLED], agents[OLD, SAMPLED]) > 0.92, "the sampled test holds on an old bank")
     require(
         efficiency[OLD, SAMPLED] < efficiency[FRESH, SAMPLED], "an old bank costs the sampled test efficiency"
@@ -211,10 +199,10 @@ def remaining_ageing(results: Results) -> dict[str, Tex]:
         "holdouts.weak.strong": percent(strong[WEAK, DEFAULT_CURVES]),
         "holdouts.fresh.strong": percent(strong[FRESH, DEFAULT_CURVES]),
         "holdouts.agents.filtered": percent(agents[OLD, DEFAULT_CURVES]),
-        "holdouts.agents.refitted": percent(agents["refitted", DEFAULT_CURVES]),
+        "holdouts.agents.refitted": percent(agents[REFITTED, DEFAULT_CURVES]),
         "holdouts.agents.plain": percent(agents[OLD, ONE_PARAMETER]),
-        "holdouts.agents.efficiency.old": number(worth[OLD, SAMPLED], 1),
-        "holdouts.agents.efficiency.renewed": number(worth[RENEWED, SAMPLED], 1),
+        "holdouts.agents.efficiency.old": number(quarters["efficiency"][OLD, SAMPLED], 1),
+        "holdouts.agents.efficiency.renewed": number(quarters["efficiency"][RENEWED, SAMPLED], 1),
     }
 
 
@@ -237,7 +225,7 @@ def ageing_by_benchmark(results: Results) -> dict[str, Tex]:
 
 @macros
 def by_distance(results: Results) -> dict[str, Tex]:
-    table = results.estimates("holdouts/distances").loc[POOLED, "estimate"].xs("coverage", level="statistic")
+    table = results.estimates("holdouts/distances", benchmark=POOLED, statistic="coverage")["estimate"]
     coverage = table.unstack("method").loc[list(DISTANCES)]
     adaptive = coverage[ADAPTIVE_CURVES]
     require(adaptive.is_monotonic_decreasing, "the adaptive test's coverage falls with the distance")
@@ -250,9 +238,7 @@ def by_distance(results: Results) -> dict[str, Tex]:
 
 @macros
 def atlas_holdouts(results: Results) -> dict[str, Tex]:
-    ratios = results.estimates("holdouts/withheld")["estimate"].xs(
-        (ABILITY, ALL_MODELS), level=("target", "against")
-    )
+    ratios = results.estimates("holdouts/withheld", target=ABILITY, against=ALL_MODELS)["estimate"]
     return {
         "holdouts.mixtral": number(ratios[MIXTRAL], 2),
         "holdouts.mixtral.theirs": number(ratios[THEIR_MIXTRAL], 2),
@@ -285,10 +271,10 @@ def claims(results: Results) -> Iterator[Claim]:
         for error, target in (("ability_error", ABILITY), ("bank_error", BANK_ACCURACY)):
             yield Claim(
                 f"{claim_id}.{error}",
-                "atlas",
                 f"Withholding {models} costs little in {target} (ratio of errors)",
-                "substitute",
                 *limits(ratios.loc[(design, target, ALL_MODELS)]),
+                study="atlas",
+                data="substitute",
                 published=published_ratio(f"{figure_id}.{error}", f"atlas.withheld.random.{error}"),
                 null=NOT_ROBUST,
                 leading=design != MIXTRAL and target == ABILITY,
@@ -300,4 +286,4 @@ def claims(results: Results) -> Iterator[Claim]:
         ("corrected", CORRECTED, "a filtered 3PL on random items, with the mean residual"),
     ):
         wording = f"Models stronger than the bank's: coverage of {words}"
-        yield Claim(f"crossed.{key}", "new", wording, "same", *limits(coverage.loc[arm]))
+        yield Claim(f"crossed.{key}", wording, *limits(coverage.loc[arm]))
