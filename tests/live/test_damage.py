@@ -65,7 +65,7 @@ def test_replies(partial_credit):
         line = damaged(b'{"item": "7", "correct": true, "error": null, "text": "a"}', rng)
         program = Program(["model"], str, partial_credit=partial_credit)
         process = SimpleNamespace(receive=lambda _, line=line: line, send=len, wait=lambda _: 0)
-        program.prepare = lambda process=process: process
+        program.start = lambda process=process: process
         try:
             answer = program.ask(Question("7"), {})
         except NoAnswer as problem:

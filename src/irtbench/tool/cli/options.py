@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from irtbench.errors import InputError, counted, name_some, warn
+from irtbench.errors import counted, name_some
 from irtbench.tool.cli.output import Format, say
 
 if TYPE_CHECKING:
@@ -27,9 +27,6 @@ if TYPE_CHECKING:
 # What the command is working on, for the message if memory runs out.
 size_of_data = ""
 
-_LONGEST_TIMEOUT = 10**6
-_WIDEST_MARGIN = 50
-_LIKE_A_SHARE = 0.1
 
 FormatOption = Annotated[
     Format, typer.Option("--format", help="csv and json print only data, at full precision.")
@@ -154,45 +151,6 @@ def flag(name: str, help: str) -> Any:
 
 
 IdsOption = Annotated[Path | None, option("FILE", "Instead of a bank: the benchmark's item ids, one a line.")]
-
-
-@dataclass(frozen=True)
-class Live:
-    """The options of any live test."""
-
-    command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND", help="Runs the model.")] = None
-    bank: OptionalBankOption = None
-    ids: IdsOption = None
-    max_items: Annotated[int | None, option("N", "Stop after this many items of a model.", min=1)] = None
-    budget: Annotated[float | None, option("COST", "Stop when the replies' costs reach this.")] = None
-    parallel: Annotated[int, option("N", "Ask N copies of the command at once.", min=1)] = 1
-    seed: Annotated[int | None, option("N", "Default: a new one, or the saved test's.", min=0)] = None
-    out: Annotated[Path | None, option("FILE", "The saved test. Default: a new file here.")] = None
-    timeout: Annotated[float, option("SECONDS", "Skip an item after this long; 0 waits for ever.")] = 600
-    max_failures: Annotated[int, option("N", "The fewest failures in a row that pause the test.", min=1)] = 3
-    retry_skipped: Annotated[bool, typer.Option("--retry-skipped", help="Ask skipped items again.")] = False
-    exposure_log: Annotated[Path | None, option("FILE", "Append a JSON line for each item shown.")] = None
-    trace: Annotated[Path | None, option("FILE", "Write a table of the estimates after each step.")] = None
-    metric: Annotated[str | None, option("NAME", "The lm_eval metric or Inspect scorer.")] = None
-    filter: Annotated[str | None, option("NAME", "The lm_eval answer filter.")] = None
-    threshold: Annotated[float | None, option("X", "Count their scores of X or more as right.")] = None
-    lower_is_better: Annotated[bool, typer.Option("--lower-is-better", help="1 is the bad score.")] = False
-    trust_ids: TrustIdsOption = False
-    format: FormatOption = Format.table
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.timeout <= _LONGEST_TIMEOUT:
-            raise InputError(f"--timeout takes 0 to {_LONGEST_TIMEOUT:,} seconds, not {self.timeout:g}.")
-        if self.bank is not None and self.ids is not None:
-            raise InputError("--ids stands in for a bank: give one or the other.")
-
-
-def as_share(points: float, flag: str) -> float:
-    if not 0 <= points < _WIDEST_MARGIN:
-        raise InputError(f"{flag} is in points, from 0 to under {_WIDEST_MARGIN}, and not {points:g}.")
-    if 0 < points <= _LIKE_A_SHARE:
-        warn(f"{flag} is in points, so {points:g} needs nearly every item. Did you mean {100 * points:g}?")
-    return points / 100
 
 
 def with_options(group: type) -> Callable[[Callable[..., None]], Callable[..., None]]:

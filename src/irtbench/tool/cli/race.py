@@ -1,9 +1,19 @@
-from typing import Annotated
+"""`irtbench race`: the run of `cat`, with a program for each model."""
+
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from irtbench.errors import InputError, name_some
-from irtbench.tool.cli.options import Live, as_share, option, with_options
+from irtbench.tool.cli.cat import DIFFERENCE, NOT_SHOWN, Goal, Live, Run, as_share, in_points, load_benchmark
+from irtbench.tool.cli.options import option, with_options
+from irtbench.tool.cli.output import Format, print_table, say
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from irtbench.sampling.race import Race
+    from irtbench.tool.live.benchmark import Benchmark
 
 
 @with_options(Live)
@@ -21,7 +31,7 @@ def race(
       irtbench race --models A,B,C --bank gsm8k -- lm_eval --model hf --model_args pretrained={model}
       irtbench race --models A,B,C --parallel 8 -- inspect eval task.py --model {model}
     """
-    from irtbench.tool.cli.live import Field, load_benchmark
+    from irtbench.sampling.race import Race
     from irtbench.tool.live.commands import without_credentials
 
     given = sorted(name.strip() for name in models.split(","))
@@ -33,5 +43,53 @@ def race(
         raise InputError(f"--models takes two or more different names, as in A,B, not {name_some(commands)}.")
     if not any("{model}" in word for word in words):
         raise InputError("Give the command after --, with {model} where each model's name belongs.")
-    goal = {"within": as_share(within, "--within"), "max_items": live.max_items, "budget": live.budget}
-    raise typer.Exit(Field(live, load_benchmark(live), goal, commands, ", ".join(commands)).run())
+    goal = live.goal(within=as_share(within, "--within"))
+
+    def new_race(benchmark: "Benchmark", saved: object, goal: Goal) -> Race:
+        return Race(commands, benchmark.bank or benchmark.items, **goal, **benchmark.scoring)
+
+    run = Run(live, load_benchmark(live), goal, commands, name=None)
+    run.ask(new_race, _progress)
+    result = _result(run)
+    run.finish(result)
+    _report(run.test, result, live.format)
+    run.save_trace()
+    if not run.test.decided:
+        raise typer.Exit(NOT_SHOWN)
+
+
+def _progress(run: Run) -> str:
+    """Who is still in and, at the end of a round, the standings."""
+    race = run.test
+    still_in = f"{len(race.remaining)} still in"
+    if race.pending or race.best is None or race.table["n_items"].sum() < race.n_items + race.n_skipped:
+        return still_in
+    rivals = race.table[1:].loc[lambda table: table.index.isin(race.remaining), DIFFERENCE]
+    gaps = [f"{name} {in_points(*gap)}" for name, *gap in rivals.itertuples()]
+    return f"{still_in}: {', '.join([f'{race.best} leading', *gaps])}"
+
+
+def _result(run: Run) -> "pd.DataFrame":
+    race, table = run.test, run.test.table
+    if race.best is None:
+        raise InputError(f"The race ended in its first round ({race.stop_reason}): allow it more.")
+    return table.assign(
+        best=(table.index == race.best) & race.decided,
+        n_skipped=[sum(one.model == name for one in run.saved.skipped) for name in table.index],
+        cost=table.index.map(run.saved.cost),
+        stop_reason=race.stop_reason,
+        seed=race.settings["seed"],
+    )
+
+
+def _report(race: "Race", result: "pd.DataFrame", format: Format) -> None:
+    if format == Format.table:
+        gaps = [None, *(in_points(*gap) for gap in result[DIFFERENCE].to_numpy()[1:])]
+        result = result[["status", "n_items", "accuracy"]].assign(difference=gaps)
+    print_table(result, format, styles={"accuracy": ".1%"})
+    points = 100 * race.within
+    claim = f"within {points:g} point{'s' * (points != 1)} of the best"
+    if race.decided:
+        say(f"Winner: {race.best!r} is {claim}. It won partly by luck, so measure it afresh with `cat`.")
+    else:
+        say(f"No winner: {race.best!r} leads, but is not shown to be {claim}.")

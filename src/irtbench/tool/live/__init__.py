@@ -1,1 +1,1 @@
-"""Gives a test to a running model, and keeps its answers."""
+"""Tests of a running model. `cli/cat.py` puts these parts together, for `cat` and `race`."""

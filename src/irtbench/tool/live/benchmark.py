@@ -102,12 +102,35 @@ class Benchmark:
         return all(said) and not self.lower_is_better
 
     @property
+    def scoring(self) -> dict[str, Any]:
+        """The arguments that make a test measure the benchmark's own score."""
+        return {"weights": self.weights, "higher_is_better": self.higher_is_better}
+
+    def epochs(self, asked: int | None, *, as_one_answer: bool) -> int:
+        """How many times to ask each item: as `asked`, or else as often as an Inspect task does.
+
+        Inspect's epochs are asked one at a time only if it averages them. Otherwise, and where saved answers
+        were obtained `as_one_answer`, a single asking runs them all.
+        """
+        task = self.task
+        if task and asked and (task.reducer != "mean" or asked == 1 < task.epochs):
+            raise InputError(f"Inspect reduces epochs by {task.reducer} here: give --epochs after --.")
+        return asked or (task.epochs if task and task.reducer == "mean" and not as_one_answer else 1)
+
+    @property
     def baseline_scores(self) -> pd.Series | None:
         """Under the baseline's name. NaN where it has no score, or had another question."""
         if self.baseline is None:
             return None
         scores = self.baseline.to_frame().iloc[0].astype(float).drop(self._changed_questions())
         return scores.reindex(self.items)
+
+    @property
+    def baseline_accuracy(self) -> float:
+        scores = self.baseline_scores
+        assert scores is not None
+        weights = None if self.weights is None else self.weights[scores.notna()]
+        return np.average(scores.dropna(), weights=weights)
 
     def pick(self, option: str, offered: list[str], usual: Iterable[str]) -> str:
         """The `metric` or `filter` asked for; else the baseline's, the bank's, a usual one or the first."""
@@ -138,6 +161,10 @@ class Benchmark:
                     f"The task has {len(task.items):,} items, and the test draws from {len(whole.items):,} "
                     "of them. The result is for those."
                 )
+        elif self.bank and self.bank.ids_verified is False and not self.trust_ids:
+            warn(
+                f"The item ids of bank {self.bank.name!r} have not been verified against any dataset's order."
+            )
         elif (why := self._baseline_gap) and not (self.bank or self.ids):
             raise InputError(f"The baseline cannot say which items there are: {why}. Give --bank or --ids.")
         if (scores := whole.baseline_scores) is not None and (lacking := scores.isna().sum()):

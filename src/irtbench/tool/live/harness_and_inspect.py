@@ -1,11 +1,16 @@
-"""A model behind an `lm_eval` or `inspect eval` command, driven by a worker under the tool's Python."""
+"""A model behind an `lm_eval` or `inspect eval` command.
+
+In place of the command we start a worker, `harness_worker.py` or `inspect_worker.py`, under the tool's own
+Python and with the command's arguments. It loads the task once, describes it in one line, and then scores
+single items as any program would.
+"""
 
 import fnmatch
 import json
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -24,40 +29,50 @@ from irtbench.tool.readers.logs import inspect as inspect_logs
 _DOCUMENT = re.compile(r"(?:(.+)/)?(0|[1-9][0-9]*)")
 
 
-def make_program(command: Sequence[str], benchmark: Benchmark, name: str, **options: Any) -> Program:
-    """The harness, Inspect or a plain program, not yet started. `options` are those of `Program`."""
+def make_program(
+    command: list[str], benchmark: Benchmark, name: str, timeout: float = 0, partial_credit: bool = True
+) -> Program:
+    """The harness, Inspect or a plain program, not yet started.
+
+    What can be refused without the model is refused here, before the wait for it to load.
+    """
     redact = Redactor(command, public=[name])
-    if tool := find_tool(command):
-        return (Harness if tool.tool == HARNESS else Inspect)(tool, benchmark, redact, **options)
-    for option in ("metric", "filter", "threshold"):
-        if getattr(benchmark, option) is not None and benchmark.baseline is None:
-            raise InputError(f"--{option} is for lm_eval or Inspect: a program scores its own answers.")
-    return Program(command, redact, **options)
+    if (tool := find_tool(command)) is None:
+        for option in ("metric", "filter", "threshold"):
+            if getattr(benchmark, option) is not None and benchmark.baseline is None:
+                raise InputError(f"--{option} is for lm_eval or Inspect: a program scores its own answers.")
+        return Program(command, redact, timeout, partial_credit)
+    kind = Harness if tool.tool == HARNESS else Inspect
+    protocol = {"source": kind.source, "task": bank_tasks(benchmark.bank)}
+    check_protocol(benchmark.bank, protocol, trust_ids=benchmark.trust_ids)
+    if kind is Harness:
+        locate(benchmark.listed or [], ["any"])
+    elif benchmark.filter is not None:
+        raise InputError("--filter is for lm_eval. Choose an Inspect scorer with --metric.")
+    return kind(tool, benchmark, redact, timeout, partial_credit)
 
 
-class Runner(Program):
-    """What the two tools have in common: a worker that loads a task once, and then scores its items."""
+class Worker(Program):
+    """What the two tools have in common."""
 
-    source: str
-    worker: str
+    source: str  # the tool's name in a log's protocol
+    script: str
     install: str
-    task: Task
 
-    def __init__(self, command: ToolCommand, benchmark: Benchmark, redact: Redactor, **options: Any) -> None:
-        self._benchmark = benchmark
+    def __init__(self, command: ToolCommand, benchmark: Benchmark, *options: Any) -> None:
         bank = benchmark.bank
         defaults = {} if bank is None else {"tasks": bank_tasks(bank), "num_fewshot": bank.shots}
-        worker = [str(Path(__file__).with_name(self.worker)), json.dumps(defaults)]
-        super().__init__([*command.python, *worker, *command.arguments], redact, **options)
+        worker = [str(Path(__file__).with_name(self.script)), json.dumps(defaults)]
+        super().__init__([*command.python, *worker, *command.arguments], *options)
+        self._benchmark = benchmark
         self._python = command.python[-1]
-        # What can be refused without the model is refused before the wait for it.
-        check_protocol(bank, {"source": self.source, "task": bank_tasks(bank)}, trust_ids=benchmark.trust_ids)
-        if self.source == "Inspect" and benchmark.filter is not None:
-            raise InputError("--filter is for lm_eval. Choose an Inspect scorer with --metric.")
-        if self.source == "lm-eval":
-            locate(benchmark.listed or [], ["any"])
+
+    def load_task(self) -> Task:
+        self.start()
+        return self._task
 
     def _describe(self, loaded: dict[str, Any]) -> Task:
+        """The task, from the worker's first line."""
         raise NotImplementedError
 
     def _await_start(self, process: Process) -> None:
@@ -71,7 +86,7 @@ class Runner(Program):
             raise InputError(
                 f"{self.tool} did not start under {self._python}: {self.redact(error).rstrip('.')}. {remedy}."
             )
-        self.task = self._describe(loaded)
+        self._task = self._describe(loaded)
         self.protocol["threshold"] = self._benchmark.threshold
 
     def _accepted(self, reply: dict[str, Any]) -> dict[str, Any]:
@@ -79,7 +94,8 @@ class Runner(Program):
             raise InputError(f"This task cannot be tested: {reply['refusal']}.")
         return reply
 
-    def _marked(self, item: str, metric: str, score: float | None) -> bool | float:
+    def _score(self, item: str, metric: str, score: float | None) -> bool | float:
+        """The metric's value as a score that the test can take."""
         if score is None or not math.isfinite(score):
             raise NoAnswer(f"metric {metric!r} gave no number")
         if self._benchmark.threshold is not None:
@@ -93,16 +109,16 @@ class Runner(Program):
         )
 
 
-class Harness(Runner):
+class Harness(Worker):
     """Asks for the documents that are the items. The bank supplies the task and shots, if not given."""
 
     tool = "lm_eval"
     source = "lm-eval"
-    worker = "harness_worker.py"
+    script = "harness_worker.py"
     install = "It needs lm-eval 0.4.12 to 0.5 and the model's backend: pip install 'lm-eval[hf,api]<0.6'"
 
     def ask(self, question: Question, context: dict[str, Any]) -> dict[str, Any]:
-        self.prepare()
+        self.start()
         item = question.item
         task, doc_id = locate([item], self._tasks)[item]
         reply = self._exchange({"item": item, "task": task, "doc_id": doc_id})
@@ -117,7 +133,7 @@ class Harness(Runner):
         others = {
             name: by[metric] for name, by in scores.items() if name != filter and by.get(metric) in (0, 1)
         }
-        correct = self._marked(item, metric, scores[filter][metric])
+        correct = self._score(item, metric, scores[filter][metric])
         return {"correct": correct, "prompt_hash": reply["prompt_hash"], "other_filters": others}
 
     def _describe(self, loaded: dict[str, Any]) -> Task:
@@ -174,11 +190,11 @@ def samples(items: Iterable[str], tasks: list[str]) -> dict[str, list[int]]:
     return dict(by_task)
 
 
-class Inspect(Runner):
+class Inspect(Worker):
     """Asks for the samples whose ids are the items, and scores them as the reader of Inspect's logs does."""
 
     tool = source = "Inspect"
-    worker = "inspect_worker.py"
+    script = "inspect_worker.py"
     install = "Install Inspect and what the task imports: pip install inspect-ai"
     seconds_to_exit = 300  # Removing a sandbox's containers can take minutes.
 
@@ -187,13 +203,13 @@ class Inspect(Runner):
         headline = inspect_logs.headline({"eval": self._header, "results": reply["results"]})
         by_reducer = reply["scores"]
         scores = inspect_logs.sample_scores(
-            by_reducer.get(self.task.reducer) or next(iter(by_reducer.values()))
+            by_reducer.get(self._task.reducer) or next(iter(by_reducer.values()))
         )
         if "metric" not in self.protocol:
             usual = [name for pattern in headline.names for name in fnmatch.filter(scores, pattern)]
             self.protocol["metric"] = self._benchmark.pick("metric", list(scores), usual)
         metric = self.protocol["metric"]
-        return {"correct": self._marked(question.item, metric, scores.get(metric)), "cost": reply["cost"]}
+        return {"correct": self._score(question.item, metric, scores.get(metric)), "cost": reply["cost"]}
 
     def _describe(self, loaded: dict[str, Any]) -> Task:
         self._header = header = loaded["eval"]

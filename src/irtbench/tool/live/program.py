@@ -1,4 +1,8 @@
-"""A model behind another program: one JSON line to its standard input, one back from its standard output."""
+"""A model behind another program: one JSON line to its standard input, one back from its standard output.
+
+A `Process` is the running child, a `Program` asks it questions and checks its replies, and a `Pool` holds
+the copies of each model's program.
+"""
 
 import contextlib
 import io
@@ -10,16 +14,20 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any, cast
+from typing import Any, Self, cast
 
 from irtbench.errors import InputError
+from irtbench.tool.live.benchmark import Task
 from irtbench.tool.live.saved_test import Question
 
 _LONGEST_REPLY = 1 << 28  # a worker's first line lists a whole task
 _LONGEST_MESSAGE = 1 << 16
+_ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGQUIT")
 # Ends the child's process group once its own input closes. That input is a pipe from irtbench, which the
 # system closes however irtbench ends, SIGKILL included. Its output is the reading end of the child's standard
 # error, which it drains so that the child can still write while it cleans up.
@@ -65,6 +73,7 @@ class Process:
                 f"Cannot run {start + '...' * bool(space)!r}: {error.strerror}. "
                 "Give the program and its arguments as separate words after --, as in: -- python model.py"
             ) from None
+        # Buffered here and not by Popen, so that `kill` can close the pipe under a thread that is reading it.
         self._replies = io.BufferedReader(cast(io.RawIOBase, self._child.stdout))
         self._watchdog = None
         if sys.platform != "win32":
@@ -141,49 +150,47 @@ class Process:
                 os.killpg(self._child.pid, number)
 
 
+@dataclass(eq=False)
 class Program:
     """Starts `command` at the first question, and again whenever it has died or fallen out of step.
 
-    One thread at a time may ask. Any thread may call `close_all`.
-
-    Args:
-        redact: hides the secrets in whatever the program says.
-        partial_credit: accept scores between 0 and 1.
+    One thread at a time may ask. Any thread may `release` it.
 
     Attributes:
+        redact: hides the secrets in whatever the program says.
+        timeout: the seconds to wait for an answer, or 0 for no limit.
+        partial_credit: accept scores between 0 and 1.
         protocol: what is known so far of how the answers are obtained.
     """
+
+    command: list[str]
+    redact: Callable[[str], str]
+    timeout: float = 0
+    partial_credit: bool = True
+    protocol: dict[str, Any] = field(default_factory=dict)
 
     tool = "The program"
     seconds_to_exit = 5
 
-    def __init__(
-        self,
-        command: Sequence[str],
-        redact: Callable[[str], str],
-        *,
-        timeout: float | None = None,
-        partial_credit: bool = True,
-    ) -> None:
-        self.command = list(command)
-        self.redact = redact
-        self.timeout = timeout
-        self.partial_credit = partial_credit
-        self.protocol: dict[str, Any] = {}
+    def __post_init__(self) -> None:
         self._process: Process | None = None
-        self._closed = False
+        self._is_closed = False
         self._lock = threading.Lock()
 
-    def prepare(self) -> Process:
+    def start(self) -> Process:
         """Have the program running, so that the next question reaches it."""
         with self._lock:
-            if self._closed:
+            if self._is_closed:
                 raise NoAnswer("the test is over")
             if self._process is not None:
                 return self._process
             process = self._process = Process(self.command, self.redact, self.seconds_to_exit)
         self._await_start(process)
         return process
+
+    def load_task(self) -> Task | None:
+        """What the harness or Inspect says of its task. Any other program says nothing."""
+        return None
 
     def ask(self, question: Question, context: dict[str, Any]) -> dict[str, Any]:
         """The fields of the answer: `correct`, and perhaps `cost`. `context` is for the tools' workers."""
@@ -200,23 +207,23 @@ class Program:
     def _await_start(self, process: Process) -> None:
         """Nothing to wait for: a plain program's start counts towards its first item."""
 
-    def _release(self, *, for_good: bool) -> list[Process]:
+    def release(self, *, for_good: bool) -> list[Process]:
         """Hand over the running process, if there is one, to whoever will end it."""
         with self._lock:
-            self._closed |= for_good
+            self._is_closed |= for_good
             process, self._process = self._process, None
         return [] if process is None else [process]
 
     def _exchange(self, request: dict[str, Any]) -> dict[str, Any]:
-        process = self.prepare()
+        process = self.start()
         process.send(json.dumps(request).encode())
         try:
-            reply = self._receive(process, self.timeout)
+            reply = self._receive(process, self.timeout or None)
             if str(reply.get("item")) != request["item"]:
                 raise NoAnswer(f'the reply must repeat the "item" asked, but is {self._quoted(reply)}')
         except NoAnswer:
             # Whatever it says next could be taken for the answer to another item.
-            _end(self._release(for_good=False), idle=[])
+            _end(self.release(for_good=False), idle=[])
             raise
         cost = reply.get("cost")
         if cost is not None and not (type(cost) in (int, float) and 0 <= cost < sys.float_info.max):
@@ -256,15 +263,63 @@ def _seconds(retry_after: Any) -> float | None:
     return None
 
 
-def close_all(busy: Iterable[Program], idle: Iterable[Program]) -> None:
-    """End the programs for good. The idle ones may first exit by themselves, at the end of their input."""
-    _end(
-        busy=[process for program in busy for process in program._release(for_good=True)],
-        idle=[process for program in idle for process in program._release(for_good=True)],
-    )
+class Pool:
+    """The copies of each model's program, made as they are needed.
+
+    Leaving the `with` block ends them all. Inside it, a scheduler's SIGTERM and a closed terminal's SIGHUP
+    raise KeyboardInterrupt as Ctrl-C does, unless they are ignored, as under `nohup`.
+
+    Attributes:
+        busy: the questions being asked, and the copy that has each.
+    """
+
+    def __init__(self, make_program: Callable[[str | None], Program]) -> None:
+        self.busy: dict[Question, Program] = {}
+        self._idle: dict[str | None, list[Program]] = defaultdict(list)
+        self._make_program = make_program
+
+    def idle(self, model: str | None) -> Program:
+        """The copy that will get the model's next question."""
+        if not self._idle[model]:
+            self._idle[model].append(self._make_program(model))
+        return self._idle[model][-1]
+
+    def take(self, question: Question) -> Program:
+        self.busy[question] = self.idle(question.model)
+        return self._idle[question.model].pop()
+
+    def give_back(self, question: Question) -> Program:
+        self._idle[question.model].append(self.busy[question])
+        return self.busy.pop(question)
+
+    def keep_only(self, models: Collection[str]) -> None:
+        """End the idle programs of other models, which may hold a GPU."""
+        _end([], self._release_idle(self._idle.keys() - models))
+
+    def _release_idle(self, models: Collection[str | None]) -> list[Process]:
+        programs = [program for model in models for program in self._idle.pop(model)]
+        return [process for program in programs for process in program.release(for_good=True)]
+
+    def __enter__(self) -> Self:
+        numbers = [getattr(signal, name) for name in _ENDING_SIGNALS if hasattr(signal, name)]
+        heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+        self._handlers = {number: signal.signal(number, signal.default_int_handler) for number in heeded}
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: object) -> None:
+        busy = [process for program in self.busy.values() for process in program.release(for_good=True)]
+        idle = self._release_idle(list(self._idle))
+        if isinstance(error, KeyboardInterrupt):  # An idle one may be loading its model.
+            busy, idle = busy + idle, []
+        try:
+            _end(busy, idle)
+        finally:
+            for number, handler in self._handlers.items():
+                signal.signal(number, handler)
 
 
 def _end(busy: list[Process], idle: list[Process]) -> None:
+    """Give them all their time to exit at once, and then kill them. A second Ctrl-C ends the wait."""
     start = time.monotonic()
     try:
         for process in busy + idle:

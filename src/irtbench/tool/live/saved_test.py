@@ -1,24 +1,36 @@
-"""What a live test keeps on disk: the saved test, and the exposure log."""
+"""How a live test is saved and resumed.
+
+In order: the file's content; which file a command opens; how a test carries on from it; the exposure log.
+"""
 
 import json
 import math
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, ValidationError
+import pandas as pd
+from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer, ValidationError
 
+from irtbench.ability.adaptive import PublishedTest
 from irtbench.errors import InputError, counted, warn
 from irtbench.files import write_text
+from irtbench.sampling.sampled_test import AccuracyTest
 
 FORMAT = "irtbench-test"
 VERSION = 3
 _EXPOSURE = {"format": "irtbench-exposure", "version": 1}
-START_AGAIN = "For a new measurement, choose another --out."
+_START_AGAIN = "For a new measurement, choose another --out."
+_USUAL_MARGIN = 0.03  # `AccuracyTest`'s default
+
+Settings = dict[str, Any]  # the arguments of a test's class
+
+
+# The file's content
 
 
 class Question(NamedTuple):
@@ -28,8 +40,15 @@ class Question(NamedTuple):
     epoch: int = 1
     model: str | None = None
 
+    @property
+    def key(self) -> str | tuple[str, str]:
+        """The test's own name for it."""
+        return self.item if self.model is None else (self.model, self.item)
+
 
 class Event(NamedTuple):
+    """Something that the test did or was told, and the question that it concerned."""
+
     kind: Literal["known", "draw", "record", "skip", "reopen"]
     item: str
     epoch: int = 1
@@ -39,6 +58,9 @@ class Event(NamedTuple):
     def question(self) -> Question:
         return Question(*self[1:])
 
+    def without_defaults(self) -> tuple:
+        return self[:2] if self[2:] == (1, None) else self[:]
+
 
 def _checked_score(score: Any) -> Any:
     if score is not None and not (isinstance(score, int | float) and 0 <= score <= 1):
@@ -46,10 +68,8 @@ def _checked_score(score: Any) -> Any:
     return bool(score) if score in (0, 1) else score
 
 
-class Answer(BaseModel):
+class Answer(BaseModel, extra="allow"):
     """What came of one try. `correct` is None for a failure, which has a `problem`."""
-
-    model_config = ConfigDict(extra="allow")
 
     item: str
     correct: Annotated[bool | float | None, BeforeValidator(_checked_score)]
@@ -65,10 +85,6 @@ class Answer(BaseModel):
     def question(self) -> Question:
         return Question(self.item, self.epoch, self.model)
 
-    @cached_property
-    def line(self) -> str:
-        return json.dumps(self.model_dump(exclude_defaults=True), ensure_ascii=False)
-
 
 class SavedTest(BaseModel):
     """A model's answers so far, and what it takes to know that further answers belong with them.
@@ -77,36 +93,50 @@ class SavedTest(BaseModel):
 
     Attributes:
         command: a fingerprint, since a command line may hold an API key.
-        answers: what stands for each question, in the order received.
-        retried: the failures whose items were, or are to be, asked again.
-        events: the order in which the test drew its items and took their answers.
+        protocol: how the answers were obtained: the task, shots, metric and so on.
         result: what was printed when the test finished. None while it is unfinished.
+        answers: the try that stands for each question, in the order received.
+        retried: the failures that were set aside, so that their items were, or will be, asked again.
+        events: the order in which the test drew its items and took their answers.
     """
 
+    format: str
     version: int = Field(ge=1)
     model: str
     command: str
     bank: dict[str, Any]
     protocol: dict[str, Any]
-    settings: dict[str, Any]
+    settings: Settings
     higher_is_better: bool = True
     weights: dict[str, float] | None = None
     result: list[dict[str, Any]] | None = None
     answers: list[Answer]
     retried: list[Answer] = []
-    events: list[Event] = []
-    _path: Path = PrivateAttr()
-    _on_disk: bytes | None = PrivateAttr(None)
+    events: list[Annotated[Event, PlainSerializer(Event.without_defaults)]] = []
+    _path: Path
+    _on_disk: bytes | None = None
 
     @classmethod
     def blank(cls, model: str, command: str, bank: dict[str, Any]) -> Self:
-        return cls(
-            version=VERSION, model=model, command=command, bank=bank, protocol={}, settings={}, answers=[]
-        )
+        empty: dict[str, Any] = {"protocol": {}, "settings": {}, "answers": []}
+        return cls(format=FORMAT, version=VERSION, model=model, command=command, bank=bank, **empty)
 
     @property
     def path(self) -> Path:
         return self._path
+
+    @property
+    def log_dir(self) -> Path:
+        return self.path.with_name(f"{self.path.stem}-logs")
+
+    @property
+    def context(self) -> dict[str, Any]:
+        """What a program may need to know of the test, beside the question."""
+        return {
+            "epochs": self.settings.get("epochs", 1),
+            "log_dir": str(self.log_dir.resolve()),
+            "test": f"{self.command}-{self.settings['seed']}",
+        }
 
     @property
     def skipped(self) -> list[Question]:
@@ -126,28 +156,30 @@ class SavedTest(BaseModel):
         # Most of those tests reached their precision as soon as they were allowed to stop.
         return True if n_scored in (fewest, most) else False if n_scored < fewest else None
 
+    def tries(self, model: str | None = None) -> list[Answer]:
+        """Every try, or one model's in a race."""
+        return [one for one in (*self.answers, *self.retried) if model in (None, one.model)]
+
     def cost(self, model: str | None = None) -> float:
-        """Of every try, or of one model's in a race. NaN if no reply had a cost."""
-        tries = [one for one in (*self.answers, *self.retried) if model in (None, one.model)]
-        costs = [one.cost for one in tries if one.cost is not None]
+        """The sum over `tries`. NaN if no reply had a cost."""
+        costs = [one.cost for one in self.tries(model) if one.cost is not None]
         return math.fsum(costs) if costs else math.nan
 
-    def agree(self, protocol: dict[str, Any]) -> None:
+    def add_protocol(self, protocol: dict[str, Any]) -> None:
         """Record how answers are obtained, unless the saved ones were obtained otherwise."""
         for key, value in protocol.items():
             if self.answers and self.protocol.get(key, value) != value:
                 raise InputError(
                     f"The answers in {self.path} were obtained with {key} {self.protocol[key]!r}, "
-                    f"and not {value!r}. {START_AGAIN}"
+                    f"and not {value!r}. {_START_AGAIN}"
                 )
         self.protocol |= protocol
 
-    def retry(self, questions: Iterable[Question], *, outage: bool = False) -> None:
-        """Set these failures aside, so that their items are asked again."""
-        again = set(questions)
-        failures = [answer for answer in self.answers if answer.question in again]
+    def set_aside(self, questions: Collection[Question], *, outage: bool = False) -> None:
+        """Move these failures to `retried`, so that their items are asked again."""
+        failures = [answer for answer in self.answers if answer.question in questions]
         self.retried += [answer.model_copy(update={"outage": outage}) for answer in failures]
-        self.answers = [answer for answer in self.answers if answer.question not in again]
+        self.answers = [answer for answer in self.answers if answer.question not in questions]
 
     def write(self) -> None:
         if _read(self.path) != self._on_disk:
@@ -156,16 +188,12 @@ class SavedTest(BaseModel):
                 "Give each test its own --out."
             )
         self.version = VERSION
-        head = self.model_dump(exclude_defaults=True, exclude={"answers", "events"})
-        events = [event if event[2:] != (1, None) else event[:2] for event in self.events]
-        # This runs twice for each answer, so an answer is turned into its line only once.
-        text = '{},\n"answers": [\n{}\n],\n"events": {}}}\n'.format(
-            json.dumps({"format": FORMAT} | head, ensure_ascii=False).removesuffix("}"),
-            ",\n".join(answer.line for answer in self.answers),
-            json.dumps(events, ensure_ascii=False),
-        )
+        text = self.model_dump_json(exclude_defaults=True, indent=1) + "\n"
         write_text(self.path, text)
         self._on_disk = text.encode()
+
+
+# Which file a command opens
 
 
 def open_test(
@@ -180,23 +208,36 @@ def open_test(
         named: whether the user gave the model's name, which vouches for a changed command.
     """
     path, following = (out, out) if out else _last_and_next(stem)
-    content = _read(path)
-    if content is not None:
-        old = _parse(content, path)
-        old._path, old._on_disk = path, content
-        same_seed = seed in (None, old.settings.get("seed"))
-        if not old.answers:
-            # Nothing was scored, so a repaired command may go on with the same draws.
-            if same_seed and old.bank == new.bank and old.version == VERSION:
-                new.settings, new.events, new.retried = old.settings, old.events, old.retried
-        elif out or same_seed and (old.is_finished is False or reopen and old.skipped):
-            _check_same_test(old, new, named=named, same_seed=same_seed)
-            return old, None
-        else:
-            new._path = following
-            return new, path
-    new._path, new._on_disk = path, content
-    return new, None
+    new._path, new._on_disk = path, _read(path)
+    if new._on_disk is None:
+        return new, None
+    old = _parse(new._on_disk, path)
+    same_seed = seed in (None, old.settings.get("seed"))
+    if not old.answers:
+        # Nothing was scored, so a repaired command may go on with the same draws.
+        if same_seed and old.bank == new.bank and old.version == VERSION:
+            new.settings, new.events, new.retried = old.settings, old.events, old.retried
+        return new, None
+    has_more_to_ask = old.is_finished is False or reopen and old.skipped
+    if not out and not (same_seed and has_more_to_ask):
+        new._path, new._on_disk = following, None
+        return new, path
+
+    if old.bank != new.bank:
+        other = old.bank.get("name") or "a list of ids"
+        raise InputError(f"{path} is a test on another bank ({other}). {_START_AGAIN}")
+    if old.model != new.model if named else old.command != new.command:
+        raise InputError(
+            f"{path} is a test under another command or name. {_START_AGAIN} If this is the same model, "
+            'give --name with the file\'s "model".'
+        )
+    if not same_seed:
+        raise InputError(
+            f"{path} was drawn with seed {old.settings.get('seed')}. To carry it on, leave out --seed. "
+            f"{_START_AGAIN}"
+        )
+    old.command = new.command
+    return old, None
 
 
 def _last_and_next(stem: str) -> tuple[Path, Path]:
@@ -205,25 +246,18 @@ def _last_and_next(stem: str) -> tuple[Path, Path]:
     return Path(f"{stem}-{last}.json" if last > 1 else f"{stem}.json"), Path(f"{stem}-{last + 1}.json")
 
 
-def _check_same_test(old: SavedTest, new: SavedTest, *, named: bool, same_seed: bool) -> None:
-    if old.bank != new.bank:
-        other = old.bank.get("name") or "a list of ids"
-        raise InputError(f"{old.path} is a test on another bank ({other}). {START_AGAIN}")
-    if old.model != new.model if named else old.command != new.command:
-        raise InputError(
-            f"{old.path} is a test under another command or name. {START_AGAIN} If this is the same model, "
-            'give --name with the file\'s "model".'
-        )
-    if not same_seed:
-        raise InputError(
-            f"{old.path} was drawn with seed {old.settings.get('seed')}. To carry it on, leave out --seed. "
-            f"{START_AGAIN}"
-        )
-    old.command = new.command
-
-
 def _read(path: Path) -> bytes | None:
     return path.read_bytes() if path.exists() else None
+
+
+class _Limits(BaseModel, strict=True):
+    """The saved settings that are read back."""
+
+    seed: int = Field(0, ge=0)
+    min_items: int | None = None
+    max_items: int | None = None
+    margin: float | None = None
+    se: float | None = None
 
 
 def _parse(content: bytes, path: Path) -> SavedTest:
@@ -246,28 +280,14 @@ def _parse(content: bytes, path: Path) -> SavedTest:
     if len({answer.question for answer in saved.answers}) < len(saved.answers):
         raise InputError(f"{path} is damaged: each answer needs an item of its own. {remedy}")
     if saved.version < VERSION:
-        saved.retried = _forgotten_failures(saved)
+        # Version 2 kept only the events of a failure that was asked again, or that paused the test.
+        saved.retried = [Answer(item=one.item, correct=None) for one in saved.events if one.kind == "reopen"]
+        paused = {one.item for one in saved.events if one.kind == "skip"} - {
+            one.item for one in saved.answers
+        }
+        saved.retried += [Answer(item=item, correct=None, outage=True) for item in sorted(paused)]
+    saved._path, saved._on_disk = path, content
     return saved
-
-
-def _forgotten_failures(saved: SavedTest) -> list[Answer]:
-    """Version 2 kept only the events of a failure that was asked again, or that paused the test."""
-    reopened = [event.item for event in saved.events if event.kind == "reopen"]
-    skipped = {event.item for event in saved.events if event.kind == "skip"}
-    paused = sorted(skipped - {answer.item for answer in saved.answers})
-    return [Answer(item=item, correct=None) for item in reopened] + [
-        Answer(item=item, correct=None, outage=True) for item in paused
-    ]
-
-
-class _Limits(BaseModel, strict=True):
-    """The saved settings that are read back."""
-
-    seed: int = Field(0, ge=0)
-    min_items: int | None = None
-    max_items: int | None = None
-    margin: float | None = None
-    se: float | None = None
 
 
 def _first_fault(error: ValidationError) -> str:
@@ -280,33 +300,188 @@ def _first_fault(error: ValidationError) -> str:
     return f"{place} cannot be {json.dumps(fault['input'])[:60]} ({reason})"
 
 
-def exposure_log(path: Path, saved: SavedTest) -> Callable[[Question], None]:
-    """A function that notes which model was shown which item, one JSON line each. Tests may share a log.
+# How a test carries on from it
 
-    Refuses a file that is something else, and warns of damaged lines, which it leaves as they are.
+
+def resume(
+    saved: SavedTest, start: Callable[[Settings], Any], goal: Settings, *, retry_skipped: bool
+) -> "LiveTest":
+    """The test that `start(goal)` makes, carried on from the saved one, which may be blank.
+
+    A finished test is refused unless this one asks something new: it would pass for a new measurement.
     """
+    fresh = start(goal)
+    if isinstance(fresh, PublishedTest) and any(isinstance(one.correct, float) for one in saved.answers):
+        raise InputError(f"{saved.path} has partial credit, which a preset cannot take.")
+    retried = saved.skipped if retry_skipped else []
+    saved.set_aside(retried)
+    live_test = _carry_on(saved, start, goal, takes_known=isinstance(fresh, AccuracyTest))
+    if saved.answers and not retried and saved.is_finished is not False:
+        is_new_goal = fresh.settings != saved.settings if saved.version == VERSION else _is_more(goal, saved)
+        if not is_new_goal or live_test.next_question() is None:
+            raise InputError(
+                f"{saved.path} is a finished test, with nothing left to ask, and the model may have changed "
+                f"since. {_START_AGAIN} To carry it on, ask for more, as with a tighter --margin."
+            )
+    saved.settings = live_test.test.settings
+    return live_test
+
+
+def _carry_on(
+    saved: SavedTest, start: Callable[[Settings], Any], goal: Settings, *, takes_known: bool
+) -> "LiveTest":
+    """Repeat the saved events in their order, since each draw depends on the answers before it.
+
+    Under other settings or another release, other items may be drawn. The saved answers then count as known
+    beforehand or, in a test that takes no known answers, are used when their items come up.
+    """
+    scored = {answer.question: answer for answer in saved.answers if answer.correct is not None}
+
+    def knowing(known: list[Question]) -> LiveTest:
+        settings = dict(goal)
+        if known:
+            settings["known"] = pd.Series({one.item: scored[one].correct for one in known}, dtype=float)
+        if known and "budget" in goal:
+            settings["budget"] -= sum(scored[one].cost or 0 for one in known)
+            if settings["budget"] <= 0:
+                raise InputError(f"The answers in {saved.path} have used the --budget: raise it.")
+        return LiveTest(start(settings), saved, known)
+
+    known = [event.question for event in saved.events if event.kind == "known"]
+    if saved.events and (takes_known or not known) and scored.keys() >= set(known):
+        live_test = knowing(known)
+        if live_test.retrace():
+            return live_test
+    # A retried item is not simply known: its first try may have been wrong.
+    doubted = {answer.question for answer in saved.retried if not answer.outage}
+    return knowing([one for one in scored if takes_known and one.epoch == 1 and one not in doubted])
+
+
+def _is_more(goal: Settings, saved: SavedTest) -> bool:
+    """Whether the goal asks for more than a test of version 1 or 2 did, whose settings were other ones."""
+    then = saved.settings
+    if saved.is_finished is None or goal.keys() & {"within", "epochs"}:
+        return True
+    if "margin" in then and not goal.keys() & {"se", "preset"}:
+        goal = {"margin": _USUAL_MARGIN} | goal
+    tighter = any(goal[key] < (then.get(key, math.inf) or 0) for key in goal.keys() & {"margin", "se"})
+    length = max(then.get("max_items") or 0, len(saved.answers))
+    longer = max(goal.get("max_items", 0), goal.get("min_items", 0)) > length
+    return tighter or longer or goal.get("preset", then.get("preset")) != then.get("preset")
+
+
+class LiveTest:
+    """A `ShortTest` joined to its saved test: new answers are saved, and no saved try is ever made again."""
+
+    def __init__(self, test: Any, saved: SavedTest, known: Collection[Question]) -> None:
+        self.test = test
+        self.saved = saved
+        self._events = [Event("known", *question) for question in known]
+        self._draws: list[Question] = []
+        self._times_drawn = Counter(question.key for question in known)
+        self._pending: dict[Any, Question] = {}  # by key
+        # The saved tries that the test has not been told. A published test cannot go back to a failure.
+        self._untold = {answer.question: answer for answer in saved.answers}
+        self._untold_retried: dict[Question, list[Answer]] = defaultdict(list)
+        for failure in [] if isinstance(test, PublishedTest) else saved.retried:
+            self._untold_retried[failure.question].append(failure)
+        self._to_reopen: dict[Question, Answer] = {}
+
+    def next_question(self, under_way: Collection[Question] = (), ahead: float = math.inf) -> Question | None:
+        """A question that has no saved answer and is not `under_way`, or None if there is none for now.
+
+        At most `ahead` items are drawn from the oldest unanswered one on.
+        """
+        while True:
+            self._catch_up()
+            if waiting := [one for one in self._pending.values() if one not in under_way]:
+                return waiting[0]
+            n_drawn = len(self._draws)
+            oldest = min(map(self._draws.index, self._pending.values()), default=n_drawn)
+            if n_drawn - oldest >= ahead or self._draw() is None:
+                return None
+
+    def record(self, answer: Answer) -> None:
+        """Take a new answer or failure, and save it even if the test is interrupted over it."""
+        self.saved.answers.append(answer)
+        try:
+            self._tell(answer)
+        finally:
+            self.save()
+
+    def save(self) -> None:
+        self.saved.events, self.saved.result = self._events, None
+        self.saved.write()
+
+    def retrace(self) -> bool:
+        """Repeat the saved events. False if the test draws other items than it did, or in another order."""
+        has_stopped = False  # as under a wider margin
+        for event in self.saved.events:
+            question = event.question
+            if event.kind == "draw" and not has_stopped:
+                has_stopped = (drawn := self._draw()) is None
+                if drawn not in (None, question):
+                    return False
+            elif event.kind == "reopen":
+                self._reopen(question)
+            elif event.kind in ("record", "skip") and question in self._pending.values():
+                self._tell_saved(question)
+        self._catch_up()
+        return self.test.done or not has_stopped
+
+    def _draw(self) -> Question | None:
+        for key in self.test.next_items(1):
+            self._times_drawn[key] += 1
+            model, item = key if isinstance(key, tuple) else (None, key)
+            question = self._pending[key] = Question(item, self._times_drawn[key], model)
+            self._draws.append(question)
+            self._events.append(Event("draw", *question))
+            return question
+        return None
+
+    def _tell(self, answer: Answer) -> None:
+        question = self._pending.pop(answer.question.key)
+        if answer.correct is None:
+            self.test.skip(question.key, answer.cost)
+        else:
+            self.test.record(question.key, answer.correct, answer.cost)
+        self._events.append(Event("skip" if answer.correct is None else "record", *question))
+
+    def _tell_saved(self, question: Question) -> None:
+        """Tell the test the question's next saved try: first those that were set aside, then the last."""
+        if failures := self._untold_retried[question]:
+            self._to_reopen[question] = failures.pop(0)
+            self._tell(self._to_reopen[question])
+        elif question in self._untold:
+            self._tell(self._untold.pop(question))
+
+    def _reopen(self, question: Question) -> None:
+        if question in self._to_reopen and question.key not in self._pending:
+            self.test.reopen(question.key, outage=self._to_reopen.pop(question).outage)
+            self._pending[question.key] = question
+            self._events.append(Event("reopen", *question))
+
+    def _catch_up(self) -> None:
+        """Use saved tries for the pending questions, and reopen what was set aside, until nothing changes."""
+        n_events = None
+        while n_events != len(self._events):
+            n_events = len(self._events)
+            for question in list(self._pending.values()):
+                self._tell_saved(question)
+            for question in list(self._to_reopen):
+                self._reopen(question)
+
+
+# The exposure log: which model was shown which item, one JSON line each. Tests may share a log.
+
+
+def check_exposure_log(path: Path) -> None:
+    """Refuse a file that is something else, and warn of damaged lines, which are left as they are."""
     content = _read(path) or b""
     if content and b"irtbench-exposure" not in content[:100]:
         raise InputError(f"{path} exists and is not an exposure log: choose another --exposure-log.")
     if damaged := [number for number, line in enumerate(content.split(b"\n"), 1) if not _is_entry(line)]:
         warn(f"{path} has {counted(len(damaged), 'damaged line')}, first at line {damaged[0]}.")
-
-    def add(question: Question) -> None:
-        time = datetime.now(UTC).isoformat(timespec="seconds")
-        shown = {"model": question.model or saved.model, "bank": saved.bank["name"], "item": question.item}
-        line = json.dumps({**_EXPOSURE, "time": time, **shown}).encode() + b"\n"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with path.open("a+b") as file:
-                if file.tell():
-                    file.seek(-1, os.SEEK_END)
-                    line = line if file.read(1) == b"\n" else b"\n" + line
-                # A single write in append mode, so that lines of simultaneous tests do not mix.
-                file.write(line)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(path)) from None
-
-    return add
 
 
 def _is_entry(line: bytes) -> bool:
@@ -314,3 +489,19 @@ def _is_entry(line: bytes) -> bool:
         return not line.strip() or {*_EXPOSURE, "time", "model", "bank", "item"} <= json.loads(line).keys()
     except (ValueError, AttributeError, RecursionError):
         return False
+
+
+def log_exposure(path: Path, saved: SavedTest, question: Question) -> None:
+    time = datetime.now(UTC).isoformat(timespec="seconds")
+    shown = {"model": question.model or saved.model, "bank": saved.bank["name"], "item": question.item}
+    line = json.dumps({**_EXPOSURE, "time": time, **shown}).encode() + b"\n"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("a+b") as file:
+            if file.tell():  # A kill may have cut the last line short.
+                file.seek(-1, os.SEEK_END)
+                line = line if file.read(1) == b"\n" else b"\n" + line
+            # A single write in append mode, so that lines of simultaneous tests do not mix.
+            file.write(line)
+    except OSError as error:  # A full disk names no file.
+        raise OSError(error.errno, error.strerror, str(path)) from None
