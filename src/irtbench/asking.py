@@ -78,7 +78,9 @@ class ShortTest(Generic[Key]):
     def check_costs(self) -> None:
         """Refuse a budget that cannot hold. Call it after a new answer: saved ones may rightly lack costs."""
         if self._budget is not None and not self._costs and self.n_items >= _ANSWERS_WITHOUT_COST:
-            raise InputError('A budget needs costs, and no reply has one. Reply {"score": ..., "cost": ...}.')
+            raise InputError(
+                'A budget needs costs: give each reply a "cost", beside "correct" or, in Python, "score".'
+            )
 
     @property
     def done(self) -> bool:

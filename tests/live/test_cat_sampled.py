@@ -255,6 +255,8 @@ def test_costs_are_summed_and_a_budget_stops_the_test(cat):
     (other,) = cat("--bank", "bank", "--budget", 25, "--se", 0.01, faults=paid).rows
     assert 23.5 <= other["cost"] <= 25
     assert '"cost"' in cat("--bank", "bank", "--budget", 10, "--out", "other.json").err
+    mended = cat("--bank", "bank", "--budget", 10, "--out", "other.json", faults=paid)
+    assert "with 5 saved" in mended.err and mended.rows[0]["stop_reason"] == "budget spent"
 
 
 def test_a_plan_runs_and_writes_nothing(cat, irtbench):

@@ -298,12 +298,9 @@ class Run:
                 self._open(first)
                 self.benchmark = self.benchmark.with_task(first.load_task())
                 live_test = self._resume(new_test)
-                n_saved = len(self.saved.answers)
                 loop = Loop(live_test, pool, say, live.parallel, live.max_failures, live.exposure_log)
                 for answer in loop.run():
                     self._say_step(answer, progress)
-                    if live.budget and self.test.n_items >= n_saved + 3 and math.isnan(self.saved.cost()):
-                        raise InputError('--budget needs a "cost" in the replies, and there is none.')
                     if self.is_race:
                         pool.keep_only(self.test.remaining)
         except KeyboardInterrupt:
@@ -469,9 +466,8 @@ def _ability(test: Any, bank: "Bank") -> dict[str, Any]:
     from irtbench.responses import Responses
 
     low, high = test.interval
-    population = None if bank.abilities is None else bank.abilities["theta"]
     row = {"theta": test.theta, "se": test.se, "low": low, "high": high, "range": test.range}
-    row["percentile"] = percentiles(pd.Series([test.theta]), population).item()
+    row["percentile"] = percentiles(pd.Series([test.theta]), bank.known("theta")).item()
     scores = test.trace.groupby("item")["response"].first().dropna()
     if scores.isin([0, 1]).all() and scores.index.isin(bank.items.index).any():
         row["lz"] = person_fit(Responses([scores], ["model"], scores.index), bank)["lz"].item()

@@ -408,6 +408,8 @@ class LiveTest:
             self._tell(answer)
         finally:
             self.save()
+        if answer.correct is not None:  # A crash has no cost to report.
+            self.test.check_costs()
 
     def save(self) -> None:
         self.saved.events, self.saved.result = self._events, None
