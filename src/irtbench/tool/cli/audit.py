@@ -2,10 +2,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
+import irtbench
 from irtbench.errors import InputError, name_some
-from irtbench.tool.cli.options import Data, DomainsOption, FormatOption, LineagesOption, reads_data
+from irtbench.tool.cli.options import (
+    GROUPS,
+    Data,
+    DomainsOption,
+    FormatOption,
+    LineagesOption,
+    model_labels,
+    option,
+    reads_data,
+    with_domains,
+)
 from irtbench.tool.cli.output import Format, check_outputs, print_table, replace_only_our_own, save_table, say
 
 # The header by which each table of an earlier audit is known.
@@ -15,40 +24,30 @@ _TABLES = {"models.csv": "model,rank,rank_low,rank_high,", "items.csv": "item,n,
 @reads_data
 def audit(
     data: Data,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
-    groups: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A table with the columns model and group.")
-    ] = None,
+    out: Annotated[Path, option("FILE", "The page to write.")] = Path("report.html"),
+    groups: Annotated[Path | None, GROUPS] = None,
     reference: Annotated[
-        str | None, typer.Option(metavar="GROUP", help="The group to compare with. Default: the largest.")
+        str | None, option("GROUP", "The group to compare with. Default: the largest.")
     ] = None,
     domains: DomainsOption = None,
     lineages: LineagesOption = None,
     withheld: Annotated[
         list[Path] | None,
-        typer.Option(
-            metavar="DATA",
-            help="A run of the same models without the question, image or context. May repeat.",
-        ),
+        option("DATA", "A run of the same models without the question, image or context. May repeat."),
     ] = None,
     options: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", min=2, help="The number of options, if the withheld run does not log them."
-        ),
+        int | None, option("N", "The number of options, if the withheld run does not log them.", min=2)
     ] = None,
     encoder: Annotated[
         str | None,
-        typer.Option(
-            metavar="MODEL",
-            help="Find items with alike text by this sentence-transformers model, such as all-MiniLM-L6-v2.",
+        option(
+            "MODEL",
+            "Find items with alike text by this sentence-transformers model, such as all-MiniLM-L6-v2.",
         ),
     ] = None,
-    title: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The benchmark's name. Default: that of DATA.")
-    ] = None,
+    title: Annotated[str | None, option("TEXT", "The benchmark's name. Default: that of DATA.")] = None,
     tables: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Also write models.csv and items.csv to this folder.")
+        Path | None, option("DIR", "Also write models.csv and items.csv to this folder.")
     ] = None,
     format: FormatOption = Format.table,
 ) -> None:
@@ -57,30 +56,23 @@ def audit(
     The page opens with a verdict and findings, which are also printed. It ranks the models with intervals,
     and lists items to read for flaws, dead and redundant items, odd models, and items that favour a group.
     """
-    import irtbench
-    from irtbench.tool.readers import read_labels
-
     if reference is not None and groups is None:
         raise InputError("--reference names one of the groups, so it needs --groups FILE.")
     if options is not None and not withheld:
         raise InputError("--options sets the chance level of the withheld run, so it needs --withheld DATA.")
     _check_destinations(out, tables, [*data.paths, *(withheld or [])], [groups, domains, lineages])
-    responses = data.read(details=True)
-    if domains is not None:
-        domain_of = read_labels(domains, "item", "domain")
-        if len(absent := responses.items.difference(domain_of.index)):
-            raise InputError(
-                f"--domains must give every item a domain, but has none for {name_some(absent)}. "
-                f"Its ids look like {name_some(domain_of.index, 2)}."
-            )
-        responses = responses.replace(domains=domain_of)
+    responses, unlabelled = with_domains(data.read(details=True), domains)
+    if unlabelled:
+        raise InputError(
+            f"--domains must give every item a domain, but has none for {name_some(unlabelled)}."
+        )
     has_task = isinstance(responses.protocol.get("task"), str)
     report = irtbench.audit(
         responses,
         title=title or (None if has_task else _name_of(data.paths)),
-        groups=None if groups is None else read_labels(groups, "model", "group"),
+        groups=model_labels(groups, "group"),
         reference=reference,
-        lineages=None if lineages is None else read_labels(lineages, "model", "lineage"),
+        lineages=model_labels(lineages, "lineage"),
         withheld=replace(data, paths=withheld).read(details=True) if withheld else None,
         n_options=options,
         encoder=encoder,
@@ -95,11 +87,11 @@ def audit(
     print_table(report.findings[shown], format)
 
 
-def _check_destinations(out: Path, tables: Path | None, data: list[Path], labels: list[Path | None]) -> None:
+def _check_destinations(out: Path, tables: Path | None, data: list[Path], others: list[Path | None]) -> None:
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is a web page, so --out must name a .html file, not {out}.")
     # No reader takes a page from a folder, so an earlier report among the logs may be replaced.
-    check_outputs({"--out": out}, [*filter(Path.is_file, data), *labels])
+    check_outputs({"--out": out}, [*filter(Path.is_file, data), *others])
     replace_only_our_own(out, '<meta name="generator" content="irtbench', "an earlier audit")
     if tables is None:
         return
@@ -108,7 +100,7 @@ def _check_destinations(out: Path, tables: Path | None, data: list[Path], labels
     if (tables / "bank.json").exists():
         raise InputError(f"{tables} holds a bank, whose items.csv would be replaced: choose another folder.")
     for name, header in _TABLES.items():
-        check_outputs({"--tables": tables / name}, [*data, *labels])
+        check_outputs({"--tables": tables / name}, [*data, *others])
         replace_only_our_own(tables / name, header, "a table of an earlier audit")
 
 

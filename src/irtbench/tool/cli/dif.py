@@ -1,11 +1,19 @@
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+import irtbench
 from irtbench.errors import counted, name_some
-from irtbench.tool.cli.options import Data, FormatOption, LineagesOption, reads_data
+from irtbench.tool.cli.options import (
+    GROUPS,
+    Data,
+    FormatOption,
+    LineagesOption,
+    model_labels,
+    option,
+    reads_data,
+)
 from irtbench.tool.cli.output import Format, print_table, say, say_left_out
 
 if TYPE_CHECKING:
@@ -20,29 +28,19 @@ _FEW_MODELS = 100
 _FEW_LINEAGES = 10
 
 
-class Purify(StrEnum):
-    iterate = "iterate"
-    least = "least"
-    none = "none"
-
-
 @reads_data
 def dif(
     data: Data,
-    groups: Annotated[Path, typer.Option(metavar="FILE", help="A table with the columns model and group.")],
-    reference: Annotated[
-        str | None, typer.Option(metavar="GROUP", help="The reference group. Default: the largest.")
-    ] = None,
-    focal: Annotated[
-        str | None, typer.Option(metavar="GROUP", help="The group to compare, if there are over two.")
-    ] = None,
+    groups: Annotated[Path, GROUPS],
+    reference: Annotated[str | None, option("GROUP", "The reference group. Default: the largest.")] = None,
+    focal: Annotated[str | None, option("GROUP", "The group to compare, if there are over two.")] = None,
     lineages: LineagesOption = None,
     purify: Annotated[
-        Purify,
+        Literal["iterate", "least", "none"],
         typer.Option(help="Match on the unflagged items, on the fifth with the least DIF, or on all."),
-    ] = Purify.iterate,
-    strata: Annotated[int, typer.Option(min=1, metavar="N", help="The most strata of the score.")] = 20,
-    alpha: Annotated[float, typer.Option(metavar="X", help="The false discovery rate.")] = 0.05,
+    ] = "iterate",
+    strata: Annotated[int, option("N", "The most strata of the score.", min=1)] = 20,
+    alpha: Annotated[float, option("X", "The false discovery rate.")] = 0.05,
     format: FormatOption = Format.table,
 ) -> None:
     """Find items that favour one group of models.
@@ -50,23 +48,11 @@ def dif(
     Compares models of equal score by Mantel and Haenszel's method. A negative delta means that the item is
     harder for the focal group. Category A is negligible, B moderate and C large.
     """
-    from irtbench.invariance.mantel_haenszel import mantel_haenszel
-    from irtbench.tool.readers.labels import read_labels
-
-    labels = read_labels(groups, "model", "group")
-    relatives = None if lineages is None else read_labels(lineages, "model", "lineage")
+    group_of, lineage_of = model_labels(groups, "group"), model_labels(lineages, "lineage")
     responses = data.read()
-    result = mantel_haenszel(
-        responses,
-        labels,
-        reference=reference,
-        focal=focal,
-        lineages=relatives,
-        purify=purify.value,
-        n_strata=strata,
-        alpha=alpha,
-    )
-    _say_groups(result, responses.models, labels, relatives)
+    settings: dict[str, Any] = {"purify": purify, "n_strata": strata, "alpha": alpha, "lineages": lineage_of}
+    result = irtbench.mantel_haenszel(responses, group_of, reference=reference, focal=focal, **settings)
+    _say_groups(result, responses.models, group_of, lineage_of)
     items = result.items[_FIRST + result.items.columns.drop(_FIRST).tolist()]
     if format == Format.table:
         shown = items.filter([*_FIRST, *_ROBUST, "reason"])

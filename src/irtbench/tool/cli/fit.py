@@ -3,62 +3,58 @@ import sys
 import warnings
 from collections import Counter
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+import irtbench
 from irtbench.errors import InputError, counted, name_some, warn
-from irtbench.tool.cli.options import Data, FormatOption, Model, TrustIdsOption, reads_data
+from irtbench.tool.cli.options import (
+    Data,
+    FormatOption,
+    Model,
+    TrustIdsOption,
+    flag,
+    model_labels,
+    option,
+    reads_data,
+)
 from irtbench.tool.cli.output import Format, check_outputs, print_table, say
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from irtbench.bank.bank import Bank
-    from irtbench.responses import Responses
+    from irtbench import Bank, Responses
 
 _MOST_SHOWN = 20
-
-
-class Route(StrEnum):
-    joint = "joint"
-    blocks = "partition"
 
 
 @reads_data
 def fit(
     data: Data,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write the bank to.")],
+    out: Annotated[Path, option("DIR", "The folder to write the bank to.")],
     model: Annotated[
         Model | None,
         typer.Option(case_sensitive=False, help="Default: the richest that the answers per item support."),
     ] = None,
     anchor: Annotated[
         str | None,
-        typer.Option(
-            metavar="BANK",
-            help="Keep this bank's scale, and add the models and items of DATA to a copy of it.",
-        ),
+        option("BANK", "Keep this bank's scale, and add the models and items of DATA to a copy of it."),
     ] = None,
     no_filter: Annotated[
-        bool, typer.Option("--no-filter", help="Keep constant, very easy and undiscriminating items.")
+        bool, flag("--no-filter", "Keep constant, very easy and undiscriminating items.")
     ] = False,
     route: Annotated[
-        Route, typer.Option(help="Fit all items at once, or in blocks that are then linked.")
-    ] = Route.joint,
-    population: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Who the models are, for the bank's record.")
-    ] = None,
-    shots: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="The number of shots, if the data does not say.")
-    ] = None,
+        Literal["joint", "partition"],
+        typer.Option(help="Fit all items at once, or in blocks that are then linked."),
+    ] = "joint",
+    population: Annotated[str | None, option("TEXT", "Who the models are, for the bank's record.")] = None,
+    shots: Annotated[int | None, option("N", "The number of shots, if the data does not say.", min=0)] = None,
     lineages: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="A table with the columns model and lineage. The bank records how many its models have.",
+        option(
+            "FILE", "A table with the columns model and lineage. The bank records how many its models have."
         ),
     ] = None,
     trust_ids: TrustIdsOption = False,
@@ -69,28 +65,23 @@ def fit(
     Fits P(right) = c + (1 - c) * sigmoid(a * (theta - b)), writes the bank's tables and bank.json,
     and prints the models' abilities.
     """
-    from irtbench.ability.scorecard import with_scores
     from irtbench.ability.suitability import gaps_warning, suspect_gaps
     from irtbench.bank.files import BANK_FILES, bank_folder, check_destination
     from irtbench.bank.matching import match_anchor, preferences
-    from irtbench.calibration.calibrate import calibrate
-    from irtbench.sampling.predictor import with_predictor
-    from irtbench.tool.readers.banks import load_bank
-    from irtbench.tool.readers.labels import read_labels
 
     if anchor is not None and (folder := bank_folder(anchor)) and folder.resolve() == out.resolve():
         raise InputError(f"{out} is the anchor, which is never overwritten: choose another --out.")
-    earlier = None if anchor is None else load_bank(anchor)
+    earlier = None if anchor is None else irtbench.load_bank(anchor)
     check_destination(out)
     for name in BANK_FILES:
         check_outputs({"--out": out / name}, [lineages, anchor, *filter(Path.is_file, data.paths)])
-    relatives = None if lineages is None else read_labels(lineages, "model", "lineage")
+    relatives = model_labels(lineages, "lineage")
     responses = data.read(prefer=None if earlier is None else preferences(earlier))
-    bank = calibrate(
+    bank = irtbench.calibrate(
         responses,
-        model and model.value,
+        model,
         filter_items=not no_filter,
-        route=route.value,
+        route=route,
         anchor=earlier,
         trust_ids=trust_ids,
         progress=sys.stderr.isatty(),
@@ -106,7 +97,7 @@ def fit(
         n_lineages = relatives.reindex(responses.models).fillna(responses.models.to_series()).nunique()
         population = f"{population or bank.population}, in {counted(n_lineages, 'lineage')}"
     bank = replace(
-        with_scores(bank, responses),
+        irtbench.with_scores(bank, responses),
         name=out.resolve().name,
         date=datetime.date.today().isoformat(),
         metric=bank.metric or data.metric,
@@ -118,7 +109,7 @@ def fit(
     if not (worst_case := suspect_gaps(responses, bank, scores)).empty:
         warn(caution := gaps_warning(worst_case, scores))
         bank = replace(bank, warnings=[*bank.warnings, caution])
-    bank = with_predictor(bank, responses, previous=earlier)
+    bank = irtbench.with_predictor(bank, responses, previous=earlier)
     bank.save(out)
 
     _say_summary(bank, chosen=model is None and earlier is None)

@@ -1,4 +1,4 @@
-"""Arguments that several commands share.
+"""Options that several commands share, and reading the files that they name.
 
 A command that reads responses is decorated with `reads_data` and takes `data: Data` first:
 
@@ -12,25 +12,35 @@ import inspect
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from irtbench.errors import counted, name_some
+from irtbench.errors import InputError, counted, name_some
 from irtbench.tool.cli.output import Format, say
 
 if TYPE_CHECKING:
-    from irtbench.responses import Responses
+    import pandas as pd
+
+    from irtbench import Responses
 
 # What the command is working on, for the message if memory runs out.
 size_of_data = ""
 
 
-FormatOption = Annotated[
-    Format, typer.Option("--format", help="csv and json print only data, at full precision.")
-]
+def option(metavar: str, help: str, **settings: Any) -> Any:
+    return typer.Option(metavar=metavar, help=help, **settings)
+
+
+def flag(name: str, help: str) -> Any:
+    """An option that is off unless given. Naming it keeps typer from adding a `--no-` form."""
+    return typer.Option(name, help=help)
+
+
+Model = Literal["1pl", "2pl", "3pl"]
+GROUPS = option("FILE", "A table with the columns model and group.")
+FormatOption = Annotated[Format, typer.Option(help="csv and json print only data, at full precision.")]
 _BANK = typer.Option(
     "--bank",
     metavar="BANK",
@@ -39,31 +49,16 @@ _BANK = typer.Option(
 )
 OptionalBankOption = Annotated[str | None, _BANK]
 LineagesOption = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FILE", help="A table with the columns model and lineage, so that relatives may be alike."
-    ),
+    Path | None, option("FILE", "A table with the columns model and lineage, so that relatives may be alike.")
 ]
 DomainsOption = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="A table with the columns item and domain. Default: the tasks."),
+    Path | None, option("FILE", "A table with the columns item and domain. Default: the tasks.")
 ]
-SeedOption = Annotated[int, typer.Option("--seed", min=0, metavar="N", help="Seed of the random draws.")]
+IdsOption = Annotated[Path | None, option("FILE", "Instead of a bank: the benchmark's item ids, one a line.")]
+SeedOption = Annotated[int, option("N", "Seed of the random draws.", min=0)]
 TrustIdsOption = Annotated[
-    bool, typer.Option("--trust-ids", help="Go on although the task's item ids may not be the bank's.")
+    bool, flag("--trust-ids", "Go on although the task's item ids may not be the bank's.")
 ]
-
-
-class Model(StrEnum):
-    one = "1pl"
-    two = "2pl"
-    three = "3pl"
-
-
-class Layout(StrEnum):
-    wide = "wide"
-    transposed = "transposed"
-    long = "long"
 
 
 @dataclass(frozen=True)
@@ -72,52 +67,43 @@ class Data:
 
     paths: Annotated[list[Path], typer.Argument(metavar="DATA", help="Tables, log files or folders of logs.")]
     task: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Read only this task or group. May repeat, and may hold * and ?."),
+        list[str] | None, option("NAME", "Read only this task or group. May repeat, and may hold * and ?.")
     ] = None
-    metric: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The metric, scorer or score column to read.")
-    ] = None
-    filter: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The harness's answer filter, or HELM's split.")
-    ] = None
+    metric: Annotated[str | None, option("NAME", "The metric, scorer or score column to read.")] = None
+    filter: Annotated[str | None, option("NAME", "The harness's answer filter, or HELM's split.")] = None
     run: Annotated[
         str | None,
-        typer.Option(
-            metavar="WHICH",
-            help="Among reruns: latest (default), earliest, merge, all (as trials), or part of a time stamp.",
+        option(
+            "WHICH",
+            "Among reruns: latest (default), earliest, merge, all (as trials), or part of a time stamp.",
         ),
     ] = None
     epoch: Annotated[
         str | None,
-        typer.Option(
-            metavar="N|all|mean",
-            help="The one epoch, trial or wave to read, or all to average repeated rows too. "
+        option(
+            "N|all|mean",
+            "The one epoch, trial or wave to read, or all to average repeated rows too. "
             "Default: every epoch of a log, under its own reducer, which mean overrides.",
         ),
     ] = None
-    threshold: Annotated[
-        float | None, typer.Option(metavar="X", help="Count scores of X or more as right.")
-    ] = None
+    threshold: Annotated[float | None, option("X", "Count scores of X or more as right.")] = None
     scale: Annotated[
-        tuple[float, float] | None,
-        typer.Option(metavar="LOW HIGH", help="Read scores between these limits as partial credit."),
+        tuple[float, float] | None, option("LOW HIGH", "Read scores between these limits as partial credit.")
     ] = None
     layout: Annotated[
-        Layout | None,
+        Literal["wide", "transposed", "long"] | None,
         typer.Option(help="A table's row is a model (wide), an item (transposed) or one answer (long)."),
     ] = None
     model_column: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="A table's column of models. Dots lead into nested ones. May repeat. "
+        option(
+            "NAME",
+            "A table's column of models. Dots lead into nested ones. May repeat. "
             "With no such column, file or folder names the model by its path.",
         ),
     ] = None
     item_column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="A table's column of items, named in the same way."),
+        list[str] | None, option("NAME", "A table's column of items, named in the same way.")
     ] = None
 
     def read(self, *, prefer: Mapping[str, Any] | None = None, details: bool = False) -> "Responses":
@@ -141,16 +127,27 @@ class Data:
         return responses
 
 
-def option(metavar: str, help: str, **settings: Any) -> Any:
-    return typer.Option(metavar=metavar, help=help, **settings)
+def model_labels(path: Path | None, name: str) -> "pd.Series | None":
+    """Each model's group or lineage, if its file was given."""
+    from irtbench.tool.readers import read_labels
+
+    return None if path is None else read_labels(path, "model", name)
 
 
-def flag(name: str, help: str) -> Any:
-    """An option that is off unless given. Naming it keeps typer from adding a `--no-` form."""
-    return typer.Option(name, help=help)
+def with_domains(responses: "Responses", path: Path | None) -> tuple["Responses", list[str]]:
+    """The responses with any domains of `--domains`, and the items that this file leaves out."""
+    from irtbench.tool.readers import read_labels
 
-
-IdsOption = Annotated[Path | None, option("FILE", "Instead of a bank: the benchmark's item ids, one a line.")]
+    if path is None:
+        return responses, []
+    domains = read_labels(path, "item", "domain")
+    unlabelled = [item for item in responses.items if item not in domains]
+    if len(unlabelled) == len(responses.items):
+        raise InputError(
+            f"{path} names none of the items. Their ids look like {name_some(responses.items, 2)}, "
+            f"and the file's like {name_some(domains.index, 2)}: use the same ids."
+        )
+    return responses.replace(domains=domains), unlabelled
 
 
 def with_options(group: type) -> Callable[[Callable[..., None]], Callable[..., None]]:

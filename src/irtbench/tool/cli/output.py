@@ -1,4 +1,4 @@
-"""Data goes to standard output, messages to standard error."""
+"""Messages go to standard error, and data to standard output or to files whose paths are checked first."""
 
 import errno
 import io
@@ -46,9 +46,15 @@ def say_left_out(models: "pd.Index", why: str) -> None:
         say(f"  Left out {counted(len(models), 'model')} {why}: {name_some(models)}.")
 
 
-def with_interval(share: float, low: float, high: float) -> str:
-    """A share with its limits, or alone if they are NaN."""
-    return f"{share:.1%}" if math.isnan(low) else f"{share:.1%} ({low:.1%}-{high:.1%})"
+def with_interval(value: float, low: float, high: float, style: str = ".1%", dash: str = "-") -> str:
+    """A value with its limits, or alone if they are NaN."""
+    return f"{value:{style}}" if math.isnan(low) else f"{value:{style}} ({low:{style}}{dash}{high:{style}})"
+
+
+def with_limits(table: "pd.DataFrame", name: str, style: str = ".1%", dash: str = "-") -> "pd.Series":
+    """The columns `name`, `name_low` and `name_high` as one column of text."""
+    numbers = table[[name, f"{name}_low", f"{name}_high"]].astype(float)
+    return numbers.apply(lambda row: with_interval(*row, style, dash), axis=1).where(table[name].notna())
 
 
 def print_table(

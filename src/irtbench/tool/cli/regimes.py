@@ -1,16 +1,22 @@
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
+import irtbench
 from irtbench.errors import InputError, counted, name_some
-from irtbench.tool.cli.options import Data, DomainsOption, FormatOption, SeedOption, reads_data
+from irtbench.tool.cli.options import (
+    Data,
+    DomainsOption,
+    FormatOption,
+    SeedOption,
+    option,
+    reads_data,
+    with_domains,
+)
 from irtbench.tool.cli.output import Format, print_table, say
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from irtbench.invariance.regimes import SRRC, ProfileAgreement
-    from irtbench.responses import Responses
 
 _DOMAINS_NAMED = 3
 
@@ -20,16 +26,11 @@ def regimes(
     data: Data,
     domains: DomainsOption = None,
     k: Annotated[
-        list[int] | None,
-        typer.Option(
-            "--k", min=2, metavar="N", help="A number of regimes to try. May repeat. Default: 2 to 8."
-        ),
+        list[int] | None, option("N", "A number of regimes to try. May repeat. Default: 2 to 8.", min=2)
     ] = None,
     min_size: Annotated[
         int | None,
-        typer.Option(
-            min=1, metavar="N", help="The fewest models in a regime. Default: 100, or a tenth of the models."
-        ),
+        option("N", "The fewest models in a regime. Default: 100, or a tenth of the models.", min=1),
     ] = None,
     seed: SeedOption = 0,
     format: FormatOption = Format.table,
@@ -42,11 +43,14 @@ def regimes(
     """
     import pandas as pd
 
-    from irtbench.invariance.regimes import SRRC, domain_profile, profile_agreement
-    from irtbench.tool.readers.labels import read_labels
+    from irtbench.invariance.regimes import domain_profile, profile_agreement
 
-    labels = None if domains is None else read_labels(domains, "item", "domain")
-    responses = _items_with_domains(data.read(), labels)
+    responses, unlabelled = with_domains(data.read(), domains)
+    if responses.domains is None:
+        raise InputError("The data names no tasks: add --domains FILE, with the columns item and domain.")
+    if unlabelled:
+        say(f"Warning: left out {counted(len(unlabelled), 'item')} with no domain: {name_some(unlabelled)}.")
+        responses = responses.select(items=responses.items.drop(unlabelled))
     profile, sizes = domain_profile(responses)
     complete = profile.dropna()
     if len(partial := profile.index.difference(complete.index)):
@@ -57,7 +61,7 @@ def regimes(
         print_table(one.reindex(profile.index).to_frame(), format)
         say(f"Found no regimes: {_describe(agreement)}. All models are listed as regime 1; --k forces a cut.")
         return
-    estimator = SRRC(min_size=min_size, weights=sizes, random_state=seed)
+    estimator = irtbench.SRRC(min_size=min_size, weights=sizes, random_state=seed)
     if k:
         estimator.set_params(k=k)
     regime = pd.Series(estimator.fit_predict(complete), complete.index, dtype="Int64", name="regime")
@@ -77,22 +81,6 @@ def _describe(agreement: "ProfileAgreement") -> str:
         f"at equal ability, strengths by domain {verdict} from one half of the items to the other "
         f"(correlation {agreement.correlation:.2f}, p = {agreement.p:.2g})"
     )
-
-
-def _items_with_domains(responses: "Responses", labels: "pd.Series | None") -> "Responses":
-    if labels is None:
-        if responses.domains is None:
-            raise InputError("The data names no tasks: add --domains FILE, with the columns item and domain.")
-        return responses
-    known = responses.items.intersection(labels.index)
-    if known.empty:
-        raise InputError(
-            f"No item in the responses has a domain. Their ids look like {name_some(responses.items, 2)}, "
-            f"and those of --domains like {name_some(labels.index, 2)}: use the same ids."
-        )
-    if len(absent := responses.items.difference(known)):
-        say(f"Warning: left out {counted(len(absent), 'item')} with no domain: {name_some(absent)}.")
-    return responses.replace(domains=labels).select(items=known)
 
 
 def _say_findings(estimator: "SRRC", profile: "pd.DataFrame") -> None:

@@ -2,31 +2,32 @@
 
 import warnings
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+import irtbench
 from irtbench.errors import InputError, counted, name_some
-from irtbench.tool.cli.options import Data, FormatOption, OptionalBankOption, TrustIdsOption, reads_data
-from irtbench.tool.cli.output import Format, print_table, say, with_interval
+from irtbench.tool.cli.options import (
+    Data,
+    FormatOption,
+    OptionalBankOption,
+    TrustIdsOption,
+    flag,
+    option,
+    reads_data,
+)
+from irtbench.tool.cli.output import Format, print_table, say, with_limits
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from irtbench import Bank, Responses
     from irtbench.ability.scorecard import Scorecard
-    from irtbench.bank.bank import Bank
-    from irtbench.responses import Responses
 
 _MOST_COMPARED = 12
 _STYLES = {"percentile": ".1f", "accuracy": ".1%", "lz": ".2f", "lz_percentile": ".1f"}
-
-
-class Method(StrEnum):
-    wle = "wle"
-    eap = "eap"
-    map = "map"
 
 
 @reads_data
@@ -39,22 +40,20 @@ def score(
     ] = None,
     baseline: Annotated[
         str | None,
-        typer.Option(
-            metavar="JUDGED",
-            help="A judge's scores of every item, where DATA has true labels of a random few: a file, a "
+        option(
+            "JUDGED",
+            "A judge's scores of every item, where DATA has true labels of a random few: a file, a "
             "folder, or a model in DATA.",
         ),
     ] = None,
     baseline_metric: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The judge's metric or column. Default: as --metric.")
+        str | None, option("NAME", "The judge's metric or column. Default: as --metric.")
     ] = None,
     method: Annotated[
-        Method,
+        Literal["wle", "eap", "map"],
         typer.Option(case_sensitive=False, help="Weighted likelihood, or the posterior mean or mode."),
-    ] = Method.wle,
-    by_domain: Annotated[
-        bool, typer.Option("--by-domain", help="Print a row for each model and domain.")
-    ] = False,
+    ] = "wle",
+    by_domain: Annotated[bool, flag("--by-domain", "Print a row for each model and domain.")] = False,
     trust_ids: TrustIdsOption = False,
     format: FormatOption = Format.table,
 ) -> None:
@@ -63,17 +62,15 @@ def score(
     Gives the benchmark's own score. With --bank, also each model's ability, rank, percentile and person
     fit, and from a random part of a run, the score of the whole.
     """
-    from irtbench.tool.readers.banks import load_bank
-
     if baseline_metric and baseline is None:
         raise InputError("--baseline-metric says how to read --baseline: give that too.")
     if baseline is not None and (bank or form or by_domain):
         raise InputError("--baseline cannot be given with --bank, --form or --by-domain.")
     if form is not None and by_domain:
         raise InputError("--by-domain cannot be given with --form, which is a sample of the whole benchmark.")
-    if method != Method.wle and (bank is None or form is not None):
+    if method != "wle" and (bank is None or form is not None):
         raise InputError("--method concerns ability: give it with --bank, and without --form.")
-    loaded = None if bank is None else load_bank(bank)
+    loaded = None if bank is None else irtbench.load_bank(bank)
     if baseline is not None:
         _score_judged(data, baseline, baseline_metric, format)
     elif form is not None:
@@ -85,10 +82,8 @@ def score(
 
 
 def _score_alone(data: Data, by_domain: bool, format: Format) -> None:
-    from irtbench.ability import scorecard
-
     responses = data.read()
-    table = scorecard.score(responses, by_domain=by_domain)
+    table = irtbench.score(responses, by_domain=by_domain)
     _print_accuracies(table if by_domain else _best_first(table, "accuracy", responses), format)
     allows = "" if responses.clusters is None else ", and allow for the log's clusters"
     say(f"The limits are 95%, on items like these{allows}.")
@@ -100,8 +95,6 @@ def _score_alone(data: Data, by_domain: bool, format: Format) -> None:
 
 
 def _score_judged(data: Data, baseline: str, metric: str | None, format: Format) -> None:
-    from irtbench.ability import scorecard
-
     labels = data.read()
     if baseline in labels.models and len(labels.models) > 1:
         judge = labels.select(models=[baseline])
@@ -110,7 +103,7 @@ def _score_judged(data: Data, baseline: str, metric: str | None, format: Format)
         judge = replace(data, paths=[Path(baseline)], metric=metric or data.metric).read()
     else:
         raise InputError(f"--baseline {baseline} is no file or folder, nor a second model in DATA.")
-    table = scorecard.score(labels, baseline=judge)
+    table = irtbench.score(labels, baseline=judge)
     _print_accuracies(_best_first(table, "accuracy", judge), format)
     say(
         "The labels correct the judge's baseline_accuracy. The 95% limits of accuracy are for items like "
@@ -122,7 +115,6 @@ def _score_judged(data: Data, baseline: str, metric: str | None, format: Format)
 
 def _score_form(data: Data, path: Path, bank: "Bank | None", trust_ids: bool, format: Format) -> None:
     """Without a bank it is as valid, but less precise."""
-    from irtbench.ability import scorecard
     from irtbench.bank.matching import match_items, preferences
     from irtbench.sampling.random_forms import score_random_form
     from irtbench.tool.live.form_file import read_form
@@ -151,7 +143,7 @@ def _score_form(data: Data, path: Path, bank: "Bank | None", trust_ids: bool, fo
         if bank is not None and answered.items.isin(bank.items.index).any():
             # Its warnings are about the bank's curves, on which this accuracy does not rest.
             with warnings.catch_warnings(action="ignore"):
-                table = scorecard.score(answered, bank, trust_ids=True).loc[table.index].assign(**table)
+                table = irtbench.score(answered, bank, trust_ids=True).loc[table.index].assign(**table)
         table["accuracy_basis"] = "random sample"
     _print_accuracies(table, format)
     if len(gaps := table.index[table["n_skipped"] > 0]):
@@ -168,19 +160,11 @@ def _best_first(table: "pd.DataFrame", column: str, responses: "Responses") -> "
 def _print_accuracies(table: "pd.DataFrame", format: Format) -> None:
     """To be read, limits stand beside their estimate, and counts of gaps only where there are any."""
     if format == Format.table:
-        for name in table.columns.intersection(["accuracy", "full_accuracy"]):
-            table = table.assign(**{name: _with_limits(table, name)}).drop(
-                columns=[f"{name}_low", f"{name}_high"]
-            )
-        table = table.drop(
-            columns=[name for name in ("n_failed", "n_skipped") if name in table and not table[name].any()]
-        )
+        estimates = {name: with_limits(table, name) for name in table.filter(["accuracy", "full_accuracy"])}
+        limits = [f"{name}_{end}" for name in estimates for end in ("low", "high")]
+        zeros = [name for name in table.filter(["n_failed", "n_skipped"]) if not table[name].any()]
+        table = table.assign(**estimates).drop(columns=limits + zeros)
     print_table(table, format, styles={"baseline_accuracy": ".1%", "accuracy_se": ".2%"})
-
-
-def _with_limits(table: "pd.DataFrame", name: str) -> "pd.Series":
-    estimates = table[[name, f"{name}_low", f"{name}_high"]]
-    return estimates.apply(lambda row: with_interval(*row), axis=1).where(table[name].notna())
 
 
 def _say_no_interval(table: "pd.DataFrame", column: str, remedy: str) -> None:
@@ -203,13 +187,13 @@ def _say_how_counted(responses: "Responses") -> None:
 
 
 def _score_on_bank(
-    data: Data, bank: "Bank", method: Method, by_domain: bool, trust_ids: bool, format: Format
+    data: Data, bank: "Bank", method: str, by_domain: bool, trust_ids: bool, format: Format
 ) -> None:
     from irtbench.ability.scorecard import Scorecard
     from irtbench.bank.matching import preferences
 
     responses = data.read(prefer=preferences(bank))
-    card = Scorecard.of(responses, bank, method=method.value, trust_ids=trust_ids)
+    card = Scorecard.of(responses, bank, method=method, trust_ids=trust_ids)
     table = card.table.sort_values([name for name in ("group", "rank") if name in card.table], kind="stable")
     _say_bank(table, responses, bank)
     if by_domain:
@@ -234,25 +218,15 @@ def _score_on_bank(
 
 def _readable(table: "pd.DataFrame") -> "pd.DataFrame":
     """Intervals beside their estimates, and no column that is empty or says nothing new."""
-
-    def joined(pattern: str, *names: str) -> "pd.Series":
-        rows = table[list(names)].dropna()
-        cells = {model: pattern.format(*values) for model, *values in rows.itertuples()}
-        return table.index.to_series().map(cells).astype(object)
-
-    def ranks(name: str) -> "pd.Series | None":
-        ranged = joined("{} ({}-{})", name, f"{name}_low", f"{name}_high")
-        return ranged.where(ranged.notna(), joined("{}", name)) if len(table) > 1 else None
-
     scored = table.dropna(subset="full_accuracy")
     is_whole = scored["full_accuracy_low"].eq(scored["full_accuracy_high"]).all()
     shown = table.filter(["group", "theta"]).assign(
         se=table["se"].where(table["low"].notna()),
-        interval=joined("{:5.2f} to {:5.2f}", "low", "high"),
-        rank=ranks("rank"),
+        interval=table.apply("{0.low:5.2f} to {0.high:5.2f}".format, axis=1).where(table["low"].notna()),
+        rank=with_limits(table, "rank", ".0f") if len(table) > 1 else None,
         **table[["percentile", "accuracy"]],
-        paired_rank=ranks("paired_rank"),
-        full_accuracy=None if is_whole else _with_limits(table, "full_accuracy"),
+        paired_rank=with_limits(table, "paired_rank", ".0f") if len(table) > 1 else None,
+        full_accuracy=None if is_whole else with_limits(table, "full_accuracy"),
         **table[["lz", "lz_percentile", "n_items"]],
         range=table["range"].where(table["range"] != ""),
     )

@@ -3,8 +3,9 @@ from typing import Annotated
 
 import typer
 
+import irtbench
 from irtbench.errors import InputError, counted
-from irtbench.tool.cli.options import Model, SeedOption
+from irtbench.tool.cli.options import Model, SeedOption, option
 from irtbench.tool.cli.output import (
     Format,
     check_outputs,
@@ -21,29 +22,20 @@ _DOMAINS = 4
 
 def simulate(
     bank: Annotated[
-        str | None, typer.Option(metavar="BANK", help="Draw from this bank. Default: from random items.")
+        str | None,
+        typer.Option("--bank", metavar="BANK", help="Draw from this bank. Default: from random items."),
     ] = None,
-    models: Annotated[int, typer.Option(min=1, metavar="N", help="How many models to simulate.")] = 300,
-    items: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help=f"How many random items. Default: {_ITEMS}.")
-    ] = None,
+    models: Annotated[int, option("N", "How many models to simulate.", min=1)] = 300,
+    items: Annotated[int | None, option("N", f"How many random items. Default: {_ITEMS}.", min=1)] = None,
     model: Annotated[
         Model | None, typer.Option(case_sensitive=False, help="The curves of random items. Default: 3pl.")
     ] = None,
-    missing: Annotated[
-        float, typer.Option(min=0, max=0.99, metavar="SHARE", help="The share of answers to leave out.")
-    ] = 0.0,
+    missing: Annotated[float, option("SHARE", "The share of answers to leave out.", min=0, max=0.99)] = 0.0,
     seed: SeedOption = 0,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A .csv, .tsv or .parquet file. Default: print CSV.")
-    ] = None,
-    truth: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the true abilities.")] = None,
-    groups: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write two arbitrary groups, for `dif`.")
-    ] = None,
-    domains: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write each item's domain, for `regimes`.")
-    ] = None,
+    out: Annotated[Path | None, option("FILE", "A .csv, .tsv or .parquet file. Default: print CSV.")] = None,
+    truth: Annotated[Path | None, option("FILE", "Also write the true abilities.")] = None,
+    groups: Annotated[Path | None, option("FILE", "Also write two arbitrary groups, for `dif`.")] = None,
+    domains: Annotated[Path | None, option("FILE", "Also write each item's domain, for `regimes`.")] = None,
 ) -> None:
     """Draw simulated answers from a bank, to try the other commands.
 
@@ -52,7 +44,6 @@ def simulate(
     import pandas as pd
 
     from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
-    from irtbench.tool.readers.banks import load_bank
     from irtbench.tool.readers.long_table import check_size
 
     if bank is not None and (items or model):
@@ -61,9 +52,9 @@ def simulate(
     check_outputs({"--out": out, "--truth": truth, "--groups": groups, "--domains": domains}, [bank])
     for path in files:
         check_table_path(path)
-    loaded = None if bank is None else load_bank(bank)
+    loaded = None if bank is None else irtbench.load_bank(bank)
     check_size(models, len(loaded) if loaded else items or _ITEMS, "The simulation")
-    source = loaded or random_bank(items or _ITEMS, (model or Model.three).value, seed=seed)
+    source = loaded or random_bank(items or _ITEMS, model or "3pl", seed=seed)
     domain_of = source.items.get("domain")
     if domain_of is None or domain_of.nunique() < 2:
         arbitrary = [f"domain-{k % _DOMAINS + 1}" for k in range(len(source))]
