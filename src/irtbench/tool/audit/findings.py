@@ -76,7 +76,7 @@ def examine(audit: Audit) -> tuple[pd.DataFrame, dict[str, list[Table]]]:
 
     The verdict comes first, then the ranking, and then the rest, most pressing first.
     """
-    topics = {
+    topics: dict[str, list[Finding | Table]] = {
         "ranking": [*_ranking(audit), *_runs(audit), *_leaderboards(audit)],
         "model-copies": [*_model_copies(audit)],
         "misfit": [*_misfit(audit)],

@@ -3,11 +3,13 @@
 import errno
 import functools
 import importlib
+import inspect
 import os
 import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Annotated, Any
 
 import typer
@@ -17,7 +19,8 @@ from irtbench.tool.cli import options
 from irtbench.tool.cli.output import STANDARD_OUTPUT, print_text, say
 
 # In the order that a new user needs them. Each is a module of this package and a function in it.
-# `--help` loads them all, so they import NumPy, pandas and the library inside their functions.
+# `--help` loads them all and must stay quick, so they call the methods by their public names, which load on
+# first use, and import pandas or anything else inside their functions.
 COMMANDS = ["score", "compare", "cat", "race", "subset", "audit", "fit", "backtest"]
 COMMANDS += ["dif", "drift", "regimes", "simulate"]
 
@@ -57,15 +60,25 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
 
 
 def _prepared(command: Callable[..., None]) -> Callable[..., None]:
-    """The command on one BLAS thread."""
+    """The command on one BLAS thread, with the fields of a dataclass such as `Data` as options of its own."""
+    parameters = inspect.signature(command).parameters
+    types: dict[str, Any] = {name: one.annotation for name, one in parameters.items()}
+    groups = {name: types[name] for name in types if is_dataclass(types[name])}
+    flat = [one for name, one in parameters.items() if name not in groups]
+    flat += [one for group in groups.values() for one in inspect.signature(group).parameters.values()]
 
     @functools.wraps(command)
     def prepared(**arguments: Any) -> None:
         from irtbench.parallel import one_thread
 
+        for name, group in groups.items():
+            arguments[name] = group(**{field.name: arguments.pop(field.name) for field in fields(group)})
         with one_thread():
             command(**arguments)
 
+    flat = [one.replace(kind=one.KEYWORD_ONLY) for one in flat]
+    prepared.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    prepared.__annotations__ = {one.name: one.annotation for one in flat}
     return prepared
 
 

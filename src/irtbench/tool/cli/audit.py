@@ -12,7 +12,6 @@ from irtbench.tool.cli.options import (
     LineagesOption,
     model_labels,
     option,
-    reads_data,
     with_domains,
 )
 from irtbench.tool.cli.output import Format, check_outputs, print_table, replace_only_our_own, save_table, say
@@ -21,7 +20,6 @@ from irtbench.tool.cli.output import Format, check_outputs, print_table, replace
 _TABLES = {"models.csv": "model,rank,rank_low,rank_high,", "items.csv": "item,n,accuracy,weak,strong,"}
 
 
-@reads_data
 def audit(
     data: Data,
     out: Annotated[Path, option("FILE", "The page to write.")] = Path("report.html"),
@@ -63,9 +61,7 @@ def audit(
     _check_destinations(out, tables, [*data.paths, *(withheld or [])], [groups, domains, lineages])
     responses, unlabelled = with_domains(data.read(details=True), domains)
     if unlabelled:
-        raise InputError(
-            f"--domains must give every item a domain, but has none for {name_some(unlabelled)}."
-        )
+        raise InputError(f"--domains must give every item a domain, but lacks {name_some(unlabelled)}.")
     has_task = isinstance(responses.protocol.get("task"), str)
     report = irtbench.audit(
         responses,

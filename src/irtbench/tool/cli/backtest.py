@@ -3,15 +3,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from irtbench.errors import counted
-from irtbench.tool.cli.options import (
-    Data,
-    FormatOption,
-    LineagesOption,
-    SeedOption,
-    model_labels,
-    option,
-    reads_data,
-)
+from irtbench.tool.cli.options import Data, FormatOption, LineagesOption, SeedOption, model_labels, option
 from irtbench.tool.cli.output import Format, print_table, say, with_limits
 
 if TYPE_CHECKING:
@@ -21,7 +13,6 @@ _FIRST = ["method", "items", "error", "bias", "coverage", "width"]
 _FEW_MODELS = 10
 
 
-@reads_data
 def backtest(
     data: Data,
     items: Annotated[int, option("N", "The length of the short tests.", min=1)] = 100,

@@ -24,7 +24,6 @@ from irtbench.tool.cli.options import (
     TrustIdsOption,
     flag,
     option,
-    with_options,
 )
 from irtbench.tool.cli.output import (
     Format,
@@ -101,7 +100,6 @@ class Live:
         return {key: value for key, value in settings.items() if value is not None}
 
 
-@with_options(Live)
 def cat(
     live: Live,
     margin: Annotated[float | None, option("POINTS", "Stop when accuracy is known this closely (3).")] = None,

@@ -7,15 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from irtbench.errors import InputError, counted, name_some
-from irtbench.tool.cli.options import (
-    Data,
-    DomainsOption,
-    FormatOption,
-    flag,
-    option,
-    reads_data,
-    with_domains,
-)
+from irtbench.tool.cli.options import Data, DomainsOption, FormatOption, flag, option, with_domains
 from irtbench.tool.cli.output import Format, print_table, say
 
 if TYPE_CHECKING:
@@ -29,7 +21,6 @@ _MOST_SENTENCES = 6
 _MOST_FLIPS = 10
 
 
-@reads_data
 def compare(
     data: Data,
     baseline: Annotated[

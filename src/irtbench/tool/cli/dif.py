@@ -5,15 +5,7 @@ import typer
 
 import irtbench
 from irtbench.errors import counted, name_some
-from irtbench.tool.cli.options import (
-    GROUPS,
-    Data,
-    FormatOption,
-    LineagesOption,
-    model_labels,
-    option,
-    reads_data,
-)
+from irtbench.tool.cli.options import GROUPS, Data, FormatOption, LineagesOption, model_labels, option
 from irtbench.tool.cli.output import Format, print_table, say, say_left_out
 
 if TYPE_CHECKING:
@@ -28,7 +20,6 @@ _FEW_MODELS = 100
 _FEW_LINEAGES = 10
 
 
-@reads_data
 def dif(
     data: Data,
     groups: Annotated[Path, GROUPS],

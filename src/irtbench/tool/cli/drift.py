@@ -5,15 +5,7 @@ import typer
 
 import irtbench
 from irtbench.errors import counted
-from irtbench.tool.cli.options import (
-    Data,
-    FormatOption,
-    LineagesOption,
-    flag,
-    model_labels,
-    option,
-    reads_data,
-)
+from irtbench.tool.cli.options import Data, FormatOption, LineagesOption, flag, model_labels, option
 from irtbench.tool.cli.output import Format, print_table, say, say_left_out
 
 if TYPE_CHECKING:
@@ -26,7 +18,6 @@ _FEW_MODELS = 100
 _FEW_LINEAGES = 10
 
 
-@reads_data
 def drift(
     data: Data,
     groups: Annotated[Path, option("FILE", "A table with the columns model and group, or model and date.")],
@@ -52,10 +43,10 @@ def drift(
     Fits each group by itself, links the scales, and compares the chance of a right answer at equal ability.
     A negative difference means that the item is harder for the focal group.
     """
-    from irtbench.tool.readers.labels import read_dates
+    from irtbench.tool.readers.labels import read_dates, read_labels
 
     if period is None:
-        group_of = model_labels(groups, "group")
+        group_of = read_labels(groups, "model", "group")
     else:
         group_of = read_dates(groups).dt.tz_localize(None).dt.to_period(period[0].upper()).astype(str)
     lineage_of = model_labels(lineages, "lineage")

@@ -10,16 +10,7 @@ import typer
 
 import irtbench
 from irtbench.errors import InputError, counted, name_some, warn
-from irtbench.tool.cli.options import (
-    Data,
-    FormatOption,
-    Model,
-    TrustIdsOption,
-    flag,
-    model_labels,
-    option,
-    reads_data,
-)
+from irtbench.tool.cli.options import Data, FormatOption, Model, TrustIdsOption, flag, model_labels, option
 from irtbench.tool.cli.output import Format, check_outputs, print_table, say
 
 if TYPE_CHECKING:
@@ -30,7 +21,6 @@ if TYPE_CHECKING:
 _MOST_SHOWN = 20
 
 
-@reads_data
 def fit(
     data: Data,
     out: Annotated[Path, option("DIR", "The folder to write the bank to.")],
@@ -76,6 +66,7 @@ def fit(
     for name in BANK_FILES:
         check_outputs({"--out": out / name}, [lineages, anchor, *filter(Path.is_file, data.paths)])
     relatives = model_labels(lineages, "lineage")
+
     responses = data.read(prefer=None if earlier is None else preferences(earlier))
     bank = irtbench.calibrate(
         responses,
@@ -86,6 +77,8 @@ def fit(
         trust_ids=trust_ids,
         progress=sys.stderr.isatty(),
     )
+
+    # What the bank records about its data.
     source = responses.protocol.get("source")
     if earlier is None and source:
         verified = True if source == "lm-eval" else None

@@ -1,16 +1,10 @@
 """Options that several commands share, and reading the files that they name.
 
-A command that reads responses is decorated with `reads_data` and takes `data: Data` first:
-
-    @reads_data
-    def example(data: Data, format: FormatOption = Format.table) -> None:
-        print_table(data.read().accuracy().to_frame(), format)
+A command that reads responses takes `data: Data`, whose fields become its options, and calls `data.read()`.
 """
 
-import functools
-import inspect
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -148,26 +142,3 @@ def with_domains(responses: "Responses", path: Path | None) -> tuple["Responses"
             f"and the file's like {name_some(domains.index, 2)}: use the same ids."
         )
     return responses.replace(domains=domains), unlabelled
-
-
-def with_options(group: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """A decorator that replaces a command's first parameter, of this dataclass, with the class's fields."""
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        shared = inspect.signature(group).parameters
-        own = list(inspect.signature(command).parameters.values())[1:]
-        parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (*own, *shared.values())]
-
-        @functools.wraps(command)
-        def wrapper(**arguments: Any) -> None:
-            options = group(**{name: arguments.pop(name) for name in shared})
-            command(options, **arguments)
-
-        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {one.name: one.annotation for one in parameters}
-        return wrapper
-
-    return decorate
-
-
-reads_data = with_options(Data)

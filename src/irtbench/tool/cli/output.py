@@ -46,7 +46,7 @@ def say_left_out(models: "pd.Index", why: str) -> None:
         say(f"  Left out {counted(len(models), 'model')} {why}: {name_some(models)}.")
 
 
-def with_interval(value: float, low: float, high: float, style: str = ".1%", dash: str = "-") -> str:
+def with_interval(value: float, low: float, high: float, *, style: str = ".1%", dash: str = "-") -> str:
     """A value with its limits, or alone if they are NaN."""
     return f"{value:{style}}" if math.isnan(low) else f"{value:{style}} ({low:{style}}{dash}{high:{style}})"
 
@@ -54,7 +54,8 @@ def with_interval(value: float, low: float, high: float, style: str = ".1%", das
 def with_limits(table: "pd.DataFrame", name: str, style: str = ".1%", dash: str = "-") -> "pd.Series":
     """The columns `name`, `name_low` and `name_high` as one column of text."""
     numbers = table[[name, f"{name}_low", f"{name}_high"]].astype(float)
-    return numbers.apply(lambda row: with_interval(*row, style, dash), axis=1).where(table[name].notna())
+    cells = numbers.apply(lambda row: with_interval(*row, style=style, dash=dash), axis=1)
+    return cells.where(table[name].notna())
 
 
 def print_table(

@@ -6,7 +6,7 @@ import typer
 
 from irtbench.errors import InputError, name_some
 from irtbench.tool.cli.cat import DIFFERENCE, NOT_SHOWN, Goal, Live, Run, as_share, in_points, load_benchmark
-from irtbench.tool.cli.options import option, with_options
+from irtbench.tool.cli.options import option
 from irtbench.tool.cli.output import Format, print_table, say
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from irtbench.tool.live.benchmark import Benchmark
 
 
-@with_options(Live)
 def race(
     live: Live,
     models: Annotated[str, option("A,B,C", "The names that take the place of {model} in the command.")],

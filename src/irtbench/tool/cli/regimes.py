@@ -2,15 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import irtbench
 from irtbench.errors import InputError, counted, name_some
-from irtbench.tool.cli.options import (
-    Data,
-    DomainsOption,
-    FormatOption,
-    SeedOption,
-    option,
-    reads_data,
-    with_domains,
-)
+from irtbench.tool.cli.options import Data, DomainsOption, FormatOption, SeedOption, option, with_domains
 from irtbench.tool.cli.output import Format, print_table, say
 
 if TYPE_CHECKING:
@@ -21,7 +13,6 @@ if TYPE_CHECKING:
 _DOMAINS_NAMED = 3
 
 
-@reads_data
 def regimes(
     data: Data,
     domains: DomainsOption = None,
@@ -56,16 +47,17 @@ def regimes(
     if len(partial := profile.index.difference(complete.index)):
         say(f"Warning: models that lack a whole domain get no regime: {name_some(partial)}.")
     agreement = profile_agreement(responses.select(models=complete.index), seed=seed)
+    regime = pd.Series(index=profile.index, dtype="Int64", name="regime")
     if agreement is not None and not agreement.found and not k:
-        one = pd.Series(1, complete.index, dtype="Int64", name="regime")
-        print_table(one.reindex(profile.index).to_frame(), format)
+        regime[complete.index] = 1
+        print_table(regime.to_frame(), format)
         say(f"Found no regimes: {_describe(agreement)}. All models are listed as regime 1; --k forces a cut.")
         return
     estimator = irtbench.SRRC(min_size=min_size, weights=sizes, random_state=seed)
     if k:
         estimator.set_params(k=k)
-    regime = pd.Series(estimator.fit_predict(complete), complete.index, dtype="Int64", name="regime")
-    print_table(regime.reindex(profile.index).to_frame(), format)
+    regime[complete.index] = estimator.fit_predict(complete)
+    print_table(regime.to_frame(), format)
     if agreement is None:
         say("Warning: the domains have too few items to tell whether these regimes are more than chance.")
     elif agreement.found:

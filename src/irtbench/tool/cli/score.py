@@ -9,15 +9,7 @@ import typer
 
 import irtbench
 from irtbench.errors import InputError, counted, name_some
-from irtbench.tool.cli.options import (
-    Data,
-    FormatOption,
-    OptionalBankOption,
-    TrustIdsOption,
-    flag,
-    option,
-    reads_data,
-)
+from irtbench.tool.cli.options import Data, FormatOption, OptionalBankOption, TrustIdsOption, flag, option
 from irtbench.tool.cli.output import Format, print_table, say, with_limits
 
 if TYPE_CHECKING:
@@ -30,7 +22,6 @@ _MOST_COMPARED = 12
 _STYLES = {"percentile": ".1f", "accuracy": ".1%", "lz": ".2f", "lz_percentile": ".1f"}
 
 
-@reads_data
 def score(
     data: Data,
     bank: OptionalBankOption = None,
@@ -114,7 +105,7 @@ def _score_judged(data: Data, baseline: str, metric: str | None, format: Format)
 
 
 def _score_form(data: Data, path: Path, bank: "Bank | None", trust_ids: bool, format: Format) -> None:
-    """Without a bank it is as valid, but less precise."""
+    """The whole benchmark's score from a random form. A bank only narrows the interval."""
     from irtbench.bank.matching import match_items, preferences
     from irtbench.sampling.random_forms import score_random_form
     from irtbench.tool.live.form_file import read_form
@@ -158,7 +149,7 @@ def _best_first(table: "pd.DataFrame", column: str, responses: "Responses") -> "
 
 
 def _print_accuracies(table: "pd.DataFrame", format: Format) -> None:
-    """To be read, limits stand beside their estimate, and counts of gaps only where there are any."""
+    """The readable table has limits beside their estimates, and no count of failures that is all zeros."""
     if format == Format.table:
         estimates = {name: with_limits(table, name) for name in table.filter(["accuracy", "full_accuracy"])}
         limits = [f"{name}_{end}" for name in estimates for end in ("low", "high")]
