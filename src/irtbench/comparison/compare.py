@@ -9,17 +9,17 @@ import scipy
 from tqdm.auto import tqdm
 
 from irtbench.comparison.intervals import holm, t_quantile
-from irtbench.comparison.pairs import Design, Pairs, changed_questions, short_tests
+from irtbench.comparison.pairs import Comparison, Pairs, changed_questions, short_tests
 from irtbench.errors import InputError, IrtbenchWarning, counted, name_some, warn
 from irtbench.responses import Responses, require_responses
 
-POWER = 0.8
+_POWER = 0.8
 COLUMNS = [
     *("model_a", "model_b", "difference", "low", "high", "p", "p_adjusted", "a_only", "b_only", "n_items"),
     *("accuracy_a", "accuracy_b", "se", "detectable", "items_needed"),
 ]
-MOST_MODELS = 5_000  # without a baseline; they make 12.5 million rows
-NO_DOMAIN = "(no domain)"
+_MOST_MODELS = 5_000  # without a baseline; they make 12.5 million rows
+_NO_DOMAIN = "(no domain)"
 
 
 def compare(
@@ -56,12 +56,12 @@ def compare(
             f"A comparison needs two models, but there is {counted(len(models), 'model')}: "
             f"{name_some(models)}. Give the answers of both together."
         )
-    if reference is None and len(models) > MOST_MODELS:
+    if reference is None and len(models) > _MOST_MODELS:
         raise InputError(
-            f"{len(models):,} models make too many pairs to list: the limit is {MOST_MODELS:,} models. "
+            f"{len(models):,} models make too many pairs to list: the limit is {_MOST_MODELS:,} models. "
             "Name a baseline (--baseline), or rank them all with `irtbench audit`."
         )
-    columns = _all_pairs(Design(responses, cluster=cluster), reference, level)
+    columns = _all_pairs(Comparison(responses, cluster=cluster), reference, level)
     columns["model_a"], columns["model_b"] = models[columns["model_a"]], models[columns["model_b"]]
     table = _sharing_items(pd.DataFrame(columns, copy=False), responses)
     if len(short := short_tests(responses)):
@@ -86,24 +86,27 @@ def check_comparison(responses: Responses, baseline: str | None, level: float) -
 
 
 @np.errstate(all="ignore")
-def _all_pairs(design: Design, baseline: int | None, level: float) -> dict[str, np.ndarray]:
+def _all_pairs(comparison: Comparison, baseline: int | None, level: float) -> dict[str, np.ndarray]:
     """The table's columns, with rows of `Responses` for models. They are filled in place, to save memory."""
-    n = len(design.scores.values)
+    n = comparison.n_models
     n_pairs = n * (n - 1) // 2 if baseline is None else n - 1
     table: dict[str, np.ndarray] = {}
-    for rows, columns in tqdm(list(design.tiles(baseline)), "Comparing", delay=2, leave=False, disable=None):
-        a, b = np.mgrid[rows, columns]
-        wanted = a < b if baseline is None else a != b
-        place = a * n - a * (a + 1) // 2 + b - a - 1 if baseline is None else a - (a > b)
-        found = {"model_a": a, "model_b": b} | _statistics(*design.pairs(rows, columns), level)
-        for name, values in found.items():
-            if name not in table:
-                table[name] = np.empty(n_pairs, dtype=np.int32 if values.dtype.kind == "i" else float)
-            table[name][place[wanted]] = values[wanted]
+    with tqdm(desc="Comparing", total=n_pairs, unit=" pairs", delay=2, leave=False, disable=None) as progress:
+        for pairs in comparison.blocks(baseline):
+            a, b = np.meshgrid(pairs.a.rows, pairs.b.rows, indexing="ij")
+            wanted = a < b if baseline is None else a != b
+            # The table is in order of a, and then of b.
+            row = (a * n - a * (a + 1) // 2 + b - a - 1 if baseline is None else a - (a > b))[wanted]
+            for name, values in ({"model_a": a, "model_b": b} | _statistics(pairs, level)).items():
+                if name not in table:
+                    table[name] = np.empty(n_pairs, dtype=np.int32 if values.dtype.kind == "i" else float)
+                table[name][row] = values[wanted]
+            progress.update(len(row))
     return table
 
 
-def _statistics(scored: Pairs, worst: Pairs, best: Pairs, level: float) -> dict[str, np.ndarray]:
+def _statistics(scored: Pairs, level: float) -> dict[str, np.ndarray]:
+    worst, best = scored.extremes()
     low, high = scored.limits(level)
     p = scored.p
     if worst is not scored:
@@ -130,8 +133,8 @@ def _power(pairs: Pairs, level: float) -> tuple[np.ndarray, np.ndarray]:
     """`detectable` and `items_needed` by normal theory, with a continuity correction for the exact test."""
     n = pairs.n_items
     se, df = pairs.error
-    z = scipy.special.ndtri((1 + level) / 2) + scipy.special.ndtri(POWER)
-    t = t_quantile(df, level) + t_quantile(df, 2 * POWER - 1)
+    z = scipy.special.ndtri((1 + level) / 2) + scipy.special.ndtri(_POWER)
+    t = t_quantile(df, level) + t_quantile(df, 2 * _POWER - 1)
     # Even if every flip goes one way, about z^2 flips must be expected. A graded difference must outweigh
     # the falls that the items could have missed.
     least = np.where(pairs.binary, z**2, -np.log((1 - level) / 2))
@@ -170,7 +173,7 @@ def by_domain(responses: Responses, *, baseline: str | None = None, level: float
     if responses.weights is not None:
         shared &= responses.weights.to_numpy() > 0
     tables = []
-    for domain, paired in pd.Series(shared, responses.items).groupby(responses.domains.fillna(NO_DOMAIN)):
+    for domain, paired in pd.Series(shared, responses.items).groupby(responses.domains.fillna(_NO_DOMAIN)):
         if paired.any():
             # A model may have skipped a whole domain.
             with warnings.catch_warnings(action="ignore", category=IrtbenchWarning):

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from irtbench.comparison.compare import COLUMNS, check_comparison
-from irtbench.comparison.pairs import Design, changed_questions, short_tests
+from irtbench.comparison.pairs import Comparison, changed_questions, short_tests
 from irtbench.responses import Responses
 
 
@@ -51,13 +51,12 @@ def release_gate(
     failed = np.where(recorded, failed, 1) * counted
     unknown = responses.replace(values=np.where(counted, values, np.nan), failed=failed, protocol={})
 
-    design = Design(unknown, cluster=cluster)
     limits = np.empty((2, len(responses.models)))
     with np.errstate(all="ignore"):
-        for rows, columns in design.tiles(row):
-            _, worst, best = design.pairs(rows, columns)
-            limits[0, rows] = worst.limits(level, collapse=True)[0, :, 0]
-            limits[1, rows] = best.limits(level, collapse=True)[1, :, 0]
+        for pairs in Comparison(unknown, cluster=cluster).blocks(row):
+            worst, best = pairs.extremes()
+            limits[0, pairs.a.rows] = worst.limits(level, collapse=True)[0, :, 0]
+            limits[1, pairs.a.rows] = best.limits(level, collapse=True)[1, :, 0]
     low, high = limits if responses.higher_is_better else -limits[::-1]
     found = {
         "low": low,

@@ -1,4 +1,4 @@
-"""Intervals and tests for a mean of paired differences, and the gate's verdict, for arrays of pairs."""
+"""The formulas of `compare`: intervals and tests for a mean of paired differences, for arrays of pairs."""
 
 import numpy as np
 import scipy

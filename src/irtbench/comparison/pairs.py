@@ -1,7 +1,8 @@
-"""The statistics of many pairs of models at once, which `compare`, its gate and the ranks all read.
+"""The paired statistics of thousands of models at once, which `compare`, its gate and the ranks all read.
 
-Every sum over a pair's shared items is a matrix product, since a power of the gap a - b expands into powers
-of a and of b. So no array of pairs by items is ever made.
+`Comparison` hands out the pairs in blocks, and `Pairs` has a block's differences, errors, p values and
+limits, by the formulas of `intervals.py`. Every sum over a pair's shared items is a matrix product, since a
+power of the gap a - b expands into powers of a and of b. So no array of pairs by items is ever made.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,75 +21,48 @@ _ROUNDING = 1e-12  # smaller differences are ties: in floating point 0.2 + 0.4 -
 _PAIRS_AT_ONCE = 2**17
 
 
-class Scores:
-    """Models by items, with the powers of the scores that the sums need."""
-
-    def __init__(self, values: np.ndarray) -> None:
-        self.values = values
-        self.binary = row_counts((values > 0) & (values < 1)) == 0
-        self.complete = not np.isnan(values).any()
-        self._powers: dict[int, np.ndarray] = {}
-
-    def power(self, exponent: int) -> np.ndarray:
-        """With 0 for a missing score, so that the power 0 marks the answered items."""
-        exponent = min(exponent, 1) if self.binary.all() else exponent
-        if exponent not in self._powers:
-            answered = ~np.isnan(self.values)
-            self._powers[exponent] = np.where(answered, self.values, 0) ** exponent * answered
-        return self._powers[exponent]
-
-
-class Design:
-    """What the pairs of one `Responses` share: the scores, the weights and the clusters.
-
-    A score on another question than the item's is left out. `least` and `most` are the scores if every
-    failed trial had scored 0, or 1.
+class Comparison:
+    """The scores, weights and clusters of one `Responses`. A score on a changed question is left out.
 
     Args:
         cluster: take the domains as the clusters. Otherwise they are those that the log declares, if any.
+
+    Attributes:
+        strata: the positions of each set of items that keeps its weight when a pair lacks some of them.
+        clusters: the positions of each cluster's items. Empty if the items are independent.
     """
 
     def __init__(self, responses: Responses, *, cluster: bool = False) -> None:
-        values = responses.values
+        self._values = responses.values
         if (changed := changed_questions(responses)).any():
-            values = np.where(changed, np.nan, values)
-        self.scores = self.least = self.most = Scores(values)
+            self._values = np.where(changed, np.nan, self._values)
+        self._unknown = None
         if responses.failed is not None:
-            scored = ~np.isnan(values) * (1 if responses.trials is None else responses.trials)
+            scored = ~np.isnan(self._values) * (1 if responses.trials is None else responses.trials)
             with np.errstate(invalid="ignore"):
-                unknown = responses.failed / (scored + responses.failed)
-            least = np.nan_to_num(values) * (1 - unknown)
-            self.least, self.most = Scores(least), Scores(np.minimum(least + unknown, 1))
+                self._unknown = responses.failed / (scored + responses.failed)
 
-        self.weights = responses.weights
-        self.strata = None
-        if self.weights is not None and responses.domains is not None and not self.scores.complete:
-            # A domain keeps its weight when a pair lacks some of its items, as in `Responses.accuracy`.
-            self.strata = _positions(responses.domains)
+        self.n_models, n_items = responses.shape
+        self.weights = None if responses.weights is None else responses.weights.to_numpy()
+        self.strata = [np.arange(n_items)]
+        if self.weights is not None and responses.domains is not None and np.isnan(self._values).any():
+            self.strata = _positions(responses.domains)  # as in `Responses.accuracy`
         elif self.weights is not None and np.allclose(self.weights, self.weights.mean(), atol=0):
             self.weights = None
         self.clusters = _clusters(responses, by_domain=cluster)
 
-    def tiles(self, baseline: int | None = None) -> Iterator[tuple[slice, slice]]:
-        """Blocks of models a and b that hold each pair with a before b, or each model with the baseline."""
-        n_models = len(self.scores.values)
-        size = max(1, _PAIRS_AT_ONCE * 8 // max(8, len(self.clusters or ()), len(self.strata or ())))
+    def blocks(self, baseline: int | None = None) -> Iterator["Pairs"]:
+        """Between them, they hold each pair with a before b, or each model with the baseline's row as b."""
+        size = max(1, _PAIRS_AT_ONCE * 8 // max(8, len(self.clusters), len(self.strata)))
         side = size if baseline is not None else int(size**0.5)
-        blocks = [slice(start, min(start + side, n_models)) for start in range(0, n_models, side)]
-        for number, rows in enumerate(blocks):
-            for columns in blocks[number:] if baseline is None else [slice(baseline, baseline + 1)]:
-                yield rows, columns
+        sides = [self._scores(start, start + side) for start in range(0, self.n_models, side)]
+        for number, a in enumerate(sides):
+            for b in sides[number:] if baseline is None else [self._scores(baseline, baseline + 1)]:
+                yield Pairs(self, a, b)
 
-    def pairs(self, rows: slice, columns: slice) -> tuple["Pairs", "Pairs", "Pairs"]:
-        """The pairs as scored, and if the failed trials had all gone against a, and all for a."""
-        scored = Pairs(self, self.scores, rows, self.scores, columns)
-        if self.least is self.scores:
-            return scored, scored, scored
-        return (
-            scored,
-            Pairs(self, self.least, rows, self.most, columns),
-            Pairs(self, self.most, rows, self.least, columns),
-        )
+    def _scores(self, start: int, end: int) -> "Scores":
+        unknown = None if self._unknown is None else self._unknown[start:end]
+        return Scores(np.arange(self.n_models)[start:end], self._values[start:end], unknown)
 
 
 def changed_questions(responses: Responses) -> np.ndarray:
@@ -110,7 +84,7 @@ def short_tests(responses: Responses) -> pd.Index:
     return responses.models[sampled & ~whole]
 
 
-def _clusters(responses: Responses, *, by_domain: bool) -> list[np.ndarray] | None:
+def _clusters(responses: Responses, *, by_domain: bool) -> list[np.ndarray]:
     if by_domain and responses.domains is not None:
         if responses.domains.isna().any():
             missing = name_some(responses.items[responses.domains.isna()])
@@ -124,7 +98,7 @@ def _clusters(responses: Responses, *, by_domain: bool) -> list[np.ndarray] | No
     if by_domain:
         needs = "each item's domain" if responses.domains is None else "two or more domains"
         raise InputError(f"Clustering needs {needs}, which these responses do not have.")
-    return None
+    return []
 
 
 def _positions(labels: pd.Series, *, apart: bool = False) -> list[np.ndarray]:
@@ -135,60 +109,86 @@ def _positions(labels: pd.Series, *, apart: bool = False) -> list[np.ndarray]:
     return list(codes.groupby(codes).indices.values())
 
 
+class Scores:
+    """The `values` of the models in some `rows`, and the share of each cell's trials that is `unknown`."""
+
+    def __init__(self, rows: np.ndarray, values: np.ndarray, unknown: np.ndarray | None = None) -> None:
+        self.rows, self.values, self.unknown = rows, values, unknown
+        self.binary = row_counts((values > 0) & (values < 1)) == 0
+        self._powers: dict[int, np.ndarray] = {}
+
+    def power(self, exponent: int) -> np.ndarray:
+        """With 0 for a missing score, so that the power 0 marks the answered items."""
+        exponent = min(exponent, 1) if self.binary.all() else exponent
+        if exponent not in self._powers:
+            answered = ~np.isnan(self.values)
+            powers = np.where(answered, self.values, 0) ** exponent * answered
+            # If every model answered every item, one row of marks stands for all.
+            self._powers[exponent] = powers[:1].copy() if exponent == 0 and answered.all() else powers
+        return self._powers[exponent]
+
+    @cached_property
+    def extremes(self) -> tuple["Scores", "Scores"]:
+        """The scores if every failed trial had scored 0, and 1."""
+        assert self.unknown is not None
+        least = np.nan_to_num(self.values) * (1 - self.unknown)
+        return Scores(self.rows, least), Scores(self.rows, np.minimum(least + self.unknown, 1))
+
+
 class Pairs:
     """Each of some models a with each of some models b. Attributes have the shape (a's, b's).
 
     They are NaN for a pair that shares no item, so read them under `np.errstate(all="ignore")`.
+
+    Attributes:
+        binary: whether the pair has unweighted scores of 0 and 1.
     """
 
-    def __init__(self, design: Design, a: Scores, rows: slice, b: Scores, columns: slice) -> None:
-        self.design = design
-        self.a, self.rows = a, rows
-        self.b, self.columns = b, columns
-        self.shape = (len(a.values[rows]), len(b.values[columns]))
-        self.binary = a.binary[rows, None] & b.binary[columns] & (design.weights is None)
+    def __init__(self, comparison: Comparison, a: Scores, b: Scores) -> None:
+        self.a, self.b = a, b
+        self.shape = len(a.rows), len(b.rows)
+        self.binary = a.binary[:, None] & b.binary & (comparison.weights is None)
+        self._comparison = comparison
+        self._weights = np.ones(a.values.shape[1]) if comparison.weights is None else comparison.weights
         self._sums: dict[tuple[int, int, int], np.ndarray] = {}
 
-    def _product(self, j: int, k: int, weights: np.ndarray | None, items: np.ndarray | slice) -> np.ndarray:
-        """The sum of weights a^j b^k over those of the `items` that both answered."""
-        left = self.a.power(j)[self.rows, items]
-        right = self.b.power(k)[self.columns, items]
-        # A model with no gaps marks every item as answered, so one row stands for all.
-        left = left[:1] if j == 0 and self.a.complete else left
-        right = right[:1] if k == 0 and self.b.complete else right
-        if weights is not None:
-            left = left * weights[items]
-        return np.broadcast_to((left @ right.T).astype(float), self.shape)
+    def extremes(self) -> tuple["Pairs", "Pairs"]:
+        """The pairs if the failed trials had all gone against a, and all for a. With none, `self` twice."""
+        if self.a.unknown is None:
+            return self, self
+        (a_least, a_most), (b_least, b_most) = self.a.extremes, self.b.extremes
+        return Pairs(self._comparison, a_least, b_most), Pairs(self._comparison, a_most, b_least)
+
+    # Sums over the items that a pair shares. The weights w sum to 1 over those items.
 
     def _sum(self, j: int, k: int, power: int = 0) -> np.ndarray:
-        """The sum of w^power a^j b^k, for weights w that sum to 1 over a pair's shared items."""
-        if power and self.design.weights is None:
+        """The sum of w^power a^j b^k."""
+        if power and self._comparison.weights is None:
             return self._sum(j, k) / self.n_items**power
         if (j, k, power) not in self._sums:
-            total = self._weighted(j, k, power) if power else self._product(j, k, None, slice(None))
-            self._sums[j, k, power] = total
+            total = self._weighted(j, k, power) if power else self.a.power(j) @ self.b.power(k).T
+            self._sums[j, k, power] = np.broadcast_to(total.astype(float), self.shape)
         return self._sums[j, k, power]
 
     def _weighted(self, j: int, k: int, power: int, within: np.ndarray | None = None) -> np.ndarray:
-        weights = self._weights**power
+        """The same, stratum by stratum, and `within` some items only."""
         total = np.zeros(self.shape)
-        for items, scale in self._strata:
-            if len(items := items if within is None else np.intersect1d(items, within)):
-                total += scale**power * self._product(j, k, weights, items)
+        for stratum, scale in zip(self._comparison.strata, self._scales, strict=True):
+            if len(items := stratum if within is None else np.intersect1d(stratum, within)):
+                total += scale**power * self._product(j, k, power, items)
         return total
 
-    @cached_property
-    def _weights(self) -> np.ndarray:
-        n_items = self.a.values.shape[1]
-        return np.ones(n_items) if self.design.weights is None else self.design.weights.to_numpy()
+    def _product(self, j: int, k: int, power: int, items: np.ndarray) -> np.ndarray:
+        weighted = self.a.power(j)[:, items] * self._weights[items] ** power
+        return np.broadcast_to(weighted @ self.b.power(k)[:, items].T, self.shape)
 
     @cached_property
-    def _strata(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The items of each stratum, and the factor that turns their weights into a pair's shares."""
-        strata = self.design.strata or [np.arange(len(self._weights))]
-        shared = np.array([self._product(0, 0, self._weights, items) for items in strata])
-        due = np.array([self._weights[items].sum() for items in strata])[:, None, None] * (shared > 0)
-        return list(zip(strata, np.where(shared > 0, due / due.sum(axis=0) / shared, 0), strict=True))
+    def _scales(self) -> np.ndarray:
+        """For each stratum, the factor that turns its items' weights into a pair's w."""
+        shared = np.array([self._product(0, 0, 1, items) for items in self._comparison.strata])
+        due = np.array([self._weights[items].sum() for items in self._comparison.strata])[:, None, None]
+        due = due * (shared > 0)
+        return np.where(shared > 0, due / due.sum(axis=0) / shared, 0)
 
     def _gaps(self, degree: int, power: int = 0) -> np.ndarray:
         """The sum of w^power (a - b)^degree."""
@@ -203,6 +203,8 @@ class Pairs:
         )
         return sum(terms, np.zeros(self.shape))
 
+    # What the sums give
+
     @cached_property
     def n_items(self) -> np.ndarray:
         return self._sum(0, 0).astype(int)
@@ -214,20 +216,18 @@ class Pairs:
 
     @cached_property
     def difference(self) -> np.ndarray:
-        if self.design.weights is None:
-            difference = self._gaps(1) / self.n_items
-        else:
-            difference = np.subtract(*self.accuracies)
+        is_weighted = self._comparison.weights is not None
+        difference = np.subtract(*self.accuracies) if is_weighted else self._gaps(1) / self.n_items
         return np.where(np.abs(difference) < _ROUNDING, 0, difference)
 
     @cached_property
     def flips(self) -> tuple[np.ndarray, np.ndarray]:
         """The items on which a scored higher, and those on which b did."""
-        a, b = self.a.values[self.rows], self.b.values[self.columns]
-        if self.a.binary[self.rows].all() and self.b.binary[self.columns].all():
+        if self.a.binary.all() and self.b.binary.all():
             both = self._sum(1, 1)
             return (self._sum(1, 0) - both).astype(int), (self._sum(0, 1) - both).astype(int)
-        counts = np.array([(row_counts(a > scores), row_counts(a < scores)) for scores in b])
+        a = self.a.values
+        counts = np.array([(row_counts(a > b), row_counts(a < b)) for b in self.b.values])
         return counts[:, 0].T, counts[:, 1].T
 
     @cached_property
@@ -241,7 +241,7 @@ class Pairs:
     def _cluster_sums(self) -> tuple[np.ndarray, np.ndarray]:
         """Each cluster's share of the weight, and of the gaps about their mean: (clusters, a's, b's)."""
         shares, a, b = (
-            np.array([self._weighted(j, k, 1, items) for items in self.design.clusters or ()])
+            np.array([self._weighted(j, k, 1, items) for items in self._comparison.clusters])
             for j, k in ((0, 0), (1, 0), (0, 1))
         )
         return shares, a - b - shares * self.difference
@@ -265,7 +265,7 @@ class Pairs:
     def error(self) -> tuple[np.ndarray, np.ndarray]:
         """The standard error, and its degrees of freedom. Clusters can only raise it: a few agree by luck."""
         se, df = self._over_items
-        if self.design.clusters is None:
+        if not self._comparison.clusters:
             return se, np.where(self.binary, np.inf, df)
         return np.maximum(se, self._over_clusters[0]), self._over_clusters[1]
 
@@ -276,13 +276,13 @@ class Pairs:
         if not self.binary.all():
             t_test = intervals.t_test_p(self.difference, *self._over_items)
             p = np.where(self.binary, p, np.maximum(t_test, _smallest_p(np.add(*self.flips))))
-        if self.design.clusters is not None:
+        if self._comparison.clusters:
             p = np.maximum(p, intervals.t_test_p(self.difference, *self._over_clusters))
         return p
 
     def rejects(self, alpha: float) -> np.ndarray:
         """Whether `p` is at most `alpha`. For thousands of graded runs, this is over ten times as quick."""
-        if self.binary.any() or self.design.clusters is not None:
+        if self.binary.any() or self._comparison.clusters:
             return self.p <= alpha
         se, df = self._over_items
         rejected = np.abs(self.difference) > intervals.t_quantile(df.round(6), 1 - alpha) * se
@@ -291,7 +291,7 @@ class Pairs:
         fewest = np.fmax(squares, self._gaps(1) ** 2 / squares)
         a, b = np.nonzero(rejected & (_smallest_p(fewest) > alpha))
         for row in np.unique(a):
-            gaps = self.a.values[self.rows][row] - self.b.values[self.columns][b[a == row]]
+            gaps = self.a.values[row] - self.b.values[b[a == row]]
             rejected[row, b[a == row]] = _smallest_p(row_counts(np.abs(gaps) > 0)) <= alpha
         return rejected
 
@@ -302,11 +302,11 @@ class Pairs:
             collapse: also allow for clusters that collapse, but too rarely to be among these.
         """
         low, high = self._limits_over_items(level)
-        if self.design.clusters is not None:
+        if self._comparison.clusters:
             se, df = self._over_clusters
             margin = np.nan_to_num(intervals.t_quantile(df, level) * se, nan=2)
             low, high = np.minimum(low, self.difference - margin), np.maximum(high, self.difference + margin)
-        if self.design.clusters is not None and collapse:
+        if self._comparison.clusters and collapse:
             shares, residuals = self._cluster_sums
             concentration = (shares**2).sum(axis=0)
             moments = (residuals**2).sum(axis=0), (residuals**3).sum(axis=0)
@@ -315,12 +315,14 @@ class Pairs:
         return np.clip([low, high], -1, 1)
 
     def _limits_over_items(self, level: float) -> np.ndarray:
+        """As `difference_interval` chooses: Tango's for gaps of -1, 0 and 1 that weigh the same."""
         limits = np.full((2, *self.shape), np.nan)
         whole = self.binary
         if not whole.all():
             heaviest = 1 / self.n_items
-            if self.design.weights is not None:
-                heaviest = np.max([scale * self._weights[items].max() for items, scale in self._strata], 0)
+            if self._comparison.weights is not None:
+                largest = [self._weights[items].max() for items in self._comparison.strata]
+                heaviest = (self._scales * np.array(largest)[:, None, None]).max(axis=0)
             moments = self._moment(2).clip(min=0), self._moment(3), self._sum(0, 0, 2)
             limits[:] = intervals.graded_interval(self.difference, *moments, heaviest, level)
             equal_weights = np.isclose(heaviest * self.n_items, 1)

@@ -1,9 +1,11 @@
 """What paired accuracy allows one to say about ranks, for thousands of models at once."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
-from irtbench.comparison.pairs import Design
+from irtbench.comparison.pairs import Comparison, Pairs
 from irtbench.errors import name_some
 from irtbench.responses import Responses
 
@@ -23,15 +25,13 @@ def standings(responses: Responses, *, level: float = 0.95) -> pd.DataFrame:
     groups = linked_groups(responses)
     ranks = np.full((len(groups), 3), np.nan)
     for members in groups.groupby(groups).indices.values():
-        design = Design(responses.select(models=responses.models[members]))
-        # For each model, how many others score higher, are shown to, score lower, and are shown to.
+        # For each model, how many others are better, are shown to be, are worse, and are shown to be.
         counts = np.zeros((4, len(members)))
-        for rows, columns in design.tiles():
-            lower, shown_lower, higher, shown_higher = _order(design, rows, columns, level)
-            counts[:, rows] += np.sum([lower, shown_lower, higher, shown_higher], axis=2)
-            if columns != rows:
-                counts[:, columns] += np.sum([higher, shown_higher, lower, shown_lower], axis=1)
-        better, shown_better, _, shown_worse = counts if responses.higher_is_better else counts[[2, 3, 0, 1]]
+        for pairs, order in _orders(responses.select(models=responses.models[members]), None, level):
+            counts[:, pairs.a.rows] += order.sum(axis=2)
+            if pairs.b is not pairs.a:
+                counts[:, pairs.b.rows] += order.sum(axis=1)[[2, 3, 0, 1]]
+        better, shown_better, _, shown_worse = counts
         ranks[members] = np.column_stack([1 + better, 1 + shown_better, len(members) - shown_worse])
     table = pd.DataFrame(ranks, index=responses.models, columns=["rank", "rank_low", "rank_high"])
     table = table.astype("Int64").assign(could_be_first=ranks[:, 1] == 1)
@@ -45,22 +45,23 @@ def ahead_of(responses: Responses, model: str, *, level: float = 0.95) -> pd.Ind
     if pd.isna(groups[model]):
         return responses.models[:0]
     group = responses.select(models=groups.index[groups.eq(groups[model]).fillna(False)])
-    design = Design(group)
-    order = np.hstack([_order(design, *tile, level) for tile in design.tiles(group.models.get_loc(model))])
-    return group.models[order[1 if responses.higher_is_better else 3, :, 0]]
+    behind = [order[1, :, 0] for _, order in _orders(group, group.models.get_loc(model), level)]
+    return group.models[np.concatenate(behind)]
 
 
-@np.errstate(all="ignore")
-def _order(design: Design, rows: slice, columns: slice, level: float) -> np.ndarray:
-    """For each pair, whether a scores lower than b, is shown to, scores higher, and is shown to."""
-    alpha = (1 - level) / max(len(design.scores.values) - 1, 1)
-    scored, worst, best = design.pairs(rows, columns)
-    differs = scored.rejects(alpha)
-    lower, higher = differs & (best.difference < 0), differs & (worst.difference > 0)
-    if worst is not scored:
-        lower &= best.rejects(alpha)
-        higher &= worst.rejects(alpha)
-    return np.array([scored.difference < 0, lower, scored.difference > 0, higher])
+def _orders(group: Responses, baseline: int | None, level: float) -> Iterator[tuple[Pairs, np.ndarray]]:
+    """Blocks of pairs, and whether a is worse than b, is shown to be, is better, and is shown to be."""
+    alpha = (1 - level) / max(len(group.models) - 1, 1)
+    for pairs in Comparison(group).blocks(baseline):
+        worst, best = pairs.extremes()
+        with np.errstate(all="ignore"):
+            differs = pairs.rejects(alpha)
+            shown_lower, shown_higher = differs & (best.difference < 0), differs & (worst.difference > 0)
+            if worst is not pairs:
+                shown_lower &= best.rejects(alpha)
+                shown_higher &= worst.rejects(alpha)
+            lower, higher = [pairs.difference < 0, shown_lower], [pairs.difference > 0, shown_higher]
+        yield pairs, np.array(lower + higher if group.higher_is_better else higher + lower)
 
 
 def linked_groups(responses: Responses) -> pd.Series:

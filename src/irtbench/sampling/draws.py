@@ -279,10 +279,9 @@ class Sampler:
         density = _SPACING * np.exp((log_density - log_density.max(axis=1, keepdims=True)).clip(-50))
         information = density @ equation.information.T
         parts = information**2, np.sqrt(density @ equation.weights.T**2) * spread, weights[None]
-        return sum(
-            share * part / part.mean(axis=1, keepdims=True).clip(1e-300)
-            for share, part in zip(_ABILITY_MIX, parts, strict=True)
-        )
+        means = [part.mean(axis=1, keepdims=True).clip(1e-300) for part in parts]
+        estimate, interval, accuracy = (_ABILITY_MIX[k] * parts[k] / means[k] for k in range(3))
+        return estimate + interval + accuracy
 
     def _surprise_per_rate(self) -> np.ndarray:
         """An answer that turns from right to wrong adds (2p - 1) w / q to the variance, per unit of weight.

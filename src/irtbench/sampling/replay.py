@@ -9,7 +9,7 @@ from scipy.special import expit
 from irtbench.parallel import one_thread, row_blocks
 from irtbench.resampling import model_seed
 from irtbench.responses import Responses
-from irtbench.sampling.draws import Design, Sampler
+from irtbench.sampling.draws import Design, Draws, Sampler
 from irtbench.sampling.estimator import Estimates
 from irtbench.sampling.gate import GateTest
 from irtbench.sampling.sampled_test import SampledTest
@@ -43,6 +43,7 @@ def replay(
 
 
 def _replay_block(test: SampledTest, answers: np.ndarray, seeds: np.ndarray, ability: bool) -> pd.DataFrame:
+    """Draw for all the rows together, in batches between which a live test too renews its predictions."""
     design, running = test.design, np.arange(len(answers))
     sampler = Sampler(design, seeds.tolist(), ability=ability)
 
@@ -58,28 +59,32 @@ def _replay_block(test: SampledTest, answers: np.ndarray, seeds: np.ndarray, abi
             sampler.draw(min(sampler.batch_size, end - start))
             sampler.learn(scores(start))
         at = np.array([n for n in range(checked + 1, end + 1) if test.looks_at(n - 1, n)])
-        if not len(at):
-            continue
-        sample = design, sampler.draws.first(end, running), scores(0)[running, :end]
-        estimates = Estimates(*sample, at, z=test.z)
-        reasons = test.stop_reasons(estimates)
-        rows = np.flatnonzero((reasons != "").any(axis=1))
-        when = (reasons[rows] != "").argmax(axis=1)
-
-        columns = {"n_items": np.broadcast_to(at, reasons.shape), "stop_reason": reasons}
-        columns |= estimates.columns()
-        if isinstance(test, GateTest):
-            columns["verdict"] = test.verdicts(estimates)
-        table = pd.DataFrame({name: values[rows, when] for name, values in columns.items()}, running[rows])
-        if ability:  # It is slow, so it is estimated only where a test stopped.
-            lengths, which = np.unique(at[when], return_inverse=True)
-            limits = np.array(Estimates(*sample, lengths).ability)
-            table[["theta", "theta_low", "theta_high"]] = limits[:, rows, which].T
-        tables.append(table)
-        running = np.delete(running, rows)
+        if len(at):
+            stopped = _stopped(test, sampler.draws.first(end, running), scores(0)[running, :end], at, ability)
+            tables.append(stopped.set_axis(running[stopped.index]))
+            running = np.delete(running, stopped.index)
     table = pd.concat(tables).sort_index()
     asked = [items[:n] for items, n in zip(sampler.draws.items, table["n_items"], strict=True)]
     return table.assign(asked=pd.Series(asked, dtype=object))
+
+
+def _stopped(
+    test: SampledTest, draws: Draws, scores: np.ndarray, at: np.ndarray, ability: bool
+) -> pd.DataFrame:
+    """The results of the rows that stop after one of these numbers of steps, indexed by their positions."""
+    estimates = Estimates(test.design, draws, scores, at, z=test.z)
+    reasons = test.stop_reasons(estimates)
+    rows = np.flatnonzero((reasons != "").any(axis=1))
+    when = (reasons[rows] != "").argmax(axis=1)
+    columns = {"n_items": np.broadcast_to(at, reasons.shape), "stop_reason": reasons, **estimates.columns()}
+    if isinstance(test, GateTest):
+        columns["verdict"] = test.verdicts(estimates)
+    table = pd.DataFrame({name: values[rows, when] for name, values in columns.items()}, rows)
+    if ability:  # It is slow, so it is estimated only where a test stopped.
+        lengths, which = np.unique(at[when], return_inverse=True)
+        limits = np.array(Estimates(test.design, draws, scores, lengths).ability)
+        table[["theta", "theta_low", "theta_high"]] = limits[:, rows, which].T
+    return table
 
 
 def replay_models(
