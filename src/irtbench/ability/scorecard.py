@@ -217,7 +217,7 @@ def with_scores(bank: Bank, responses: Responses) -> Bank:
     if bank.parent is not None and bank.abilities is not None:
         earlier = bank.abilities.drop(table.index, errors="ignore").filter(table.columns)
         table = pd.concat([table.assign(new=True), earlier.assign(new=False)]).rename_axis("model")
-        table = _with_intervals(table.assign(range=table["range"].fillna("")))
+        table = with_intervals(table.assign(range=table["range"].fillna("")))
     if not bank.higher_is_better:
         table = table.assign(**rank_ranges(table.assign(theta=-table["theta"])))
     return replace(bank, abilities=table)
@@ -233,10 +233,10 @@ def _measure(responses: Responses, bank: Bank, method: str) -> pd.DataFrame:
     table[["n_items", "range"]] = abilities[["n_items", "range"]]
     if "group" in bank.items:
         table["group"] = _model_groups(responses, bank)
-    return _with_intervals(table)
+    return with_intervals(table)
 
 
-def _with_intervals(table: pd.DataFrame) -> pd.DataFrame:
+def with_intervals(table: pd.DataFrame) -> pd.DataFrame:
     """The table with the 95% interval and the ranks that follow from its `theta` and `se`."""
     margin = Z * table["se"]
     return table.assign(low=table["theta"] - margin, high=table["theta"] + margin, **rank_ranges(table))

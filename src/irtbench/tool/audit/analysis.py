@@ -110,9 +110,10 @@ class Audit:
         self.n_linked_groups = len(sizes)
         self.told_apart = (self.standings["rank_low"] - 1).sum() / max((sizes * (sizes - 1) / 2).sum(), 1)
 
-        curves = self.bank.items[["a", "b", "c"]]
-        self.items = items.drop(columns=_READING_LIST).join(curves)
-        self.items = self.items.assign(twin=self.item_copies.table["twin"], **items[_READING_LIST])
+        curves = self.bank.items[["a", "b", "c"]].assign(twin=self.item_copies.table["twin"])
+        self.items = items.drop(columns=_READING_LIST).join(curves).join(items[_READING_LIST])
+
+        # Columns that only some audits have.
         self.noise = None if responses.trials is None else noise_split(responses)
         if self.noise is not None:
             self.models = self.models.join(self.noise[["se_items", "se_reruns"]].add_prefix("accuracy_"))
@@ -145,7 +146,7 @@ class Audit:
         if self.groups is not None:
             table["group"] = self.groups
         table = table.sort_values(["linked_group", "rank"], kind="stable")
-        return table.filter(_FIRST_OF_MODELS).assign(**table)
+        return table.filter(_FIRST_OF_MODELS).assign(**table)  # the other columns follow
 
 
 def _screen_items(responses: Responses, lineages: pd.Series | None) -> pd.DataFrame:
@@ -158,7 +159,7 @@ def _screen_items(responses: Responses, lineages: pd.Series | None) -> pd.DataFr
         ALL_RIGHT: items["accuracy"] == 1,
         ALL_WRONG: items["accuracy"] == 0,
         BACKWARDS: items["suspect"],
-        # With a large error, only a negative correlation is surely low, and that is a lead on the key.
+        # With a large error, only a negative correlation is surely low, and that hints at a wrong key.
         FLAT: (upper < low) & (items["se"] < low),
         LEANS: (items["correlation"] < 0) & (items["strong"] < items["weak"]),
     }
@@ -228,8 +229,7 @@ def _fit_scale(responses: Responses, linked: pd.Series) -> tuple[Bank, pd.DataFr
 
 def rank_correlation(one: pd.Series, other: pd.Series) -> float:
     """Spearman's, over the models that have both. NaN if either has one value only."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return one.corr(other, method="spearman")
+    return pd.concat([one, other], axis=1).corr("spearman").iloc[0, 1]
 
 
 def _share_most_items(responses: Responses, linked: pd.Series) -> bool:

@@ -31,7 +31,7 @@ from irtbench.tool.audit.analysis import (
     rank_correlation,
 )
 
-# In the order of the report. UNTESTED means that silence is no evidence.
+# In the order of the report: probably a fault, a fact, too little data to tell, and nothing found.
 LEVELS = CHECK, NOTE, UNTESTED, CLEAR = "check", "note", "untested", "clear"
 PRECISE = 0.1**0.5  # the standard error at which reliability is 0.9
 MOST_DEPENDENCE_ITEMS = 1200
@@ -43,11 +43,11 @@ _MOST_ROWS = 100
 _MOST_TO_READ = 500
 _SATURATED = 0.1  # the best model's headroom
 _ENOUGH_REACH = 0.8  # "nothing found" is clear only if this share of plain faults would have been found
-_FEW_APART = 0.25
+_FEW_APART = 0.25  # of the pairs of models
 _MOSTLY = 0.95
-_CONSENSUS = 0.8
-_MANY_BACKWARDS = 0.1
-_EXCESS_DEPENDENCE = 0.005
+_CONSENSUS = 0.8  # of the strong models
+_MANY_BACKWARDS = 0.1  # of the items
+_EXCESS_DEPENDENCE = 0.005  # of the pairs of items
 _DIF_ERROR = 0.5  # with this standard error, a large effect (1.5) is three errors from none
 _NEGLIGIBLE_POINTS = 3
 _DEAD = {ALL_RIGHT: "solved by every model", ALL_WRONG: "solved by none", FLAT: "barely related to ability"}

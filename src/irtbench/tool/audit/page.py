@@ -4,7 +4,6 @@ import base64
 import hashlib
 import io
 import math
-from collections.abc import Callable
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
@@ -17,8 +16,7 @@ from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from irtbench import plots
-from irtbench.plots import BLACK, GREY, ORANGE, RED, SKY, TEXT_WIDTH, house_style
+from irtbench.plots import BLACK, GREY, ORANGE, RED, SKY, TEXT_WIDTH, house_style, information, item_curves
 from irtbench.screening.copies import MOST_DISAGREEMENT
 from irtbench.screening.erratic_models import FEWEST_MODELS
 from irtbench.tool.audit.analysis import BACKWARDS, FLAT, Audit
@@ -126,15 +124,17 @@ def _lay_out(table: Table) -> tuple[list[tuple[str, bool]], list[Markup]]:
     headings, columns = [], []
     for name, values in shown.items():
         heading, style = _NUMBERS.get(name, (_HEADINGS.get(name, name.replace("_", " ").capitalize()), None))
-        if name in _RANGES:
-            cells = [_RANGES[name](*ends) for ends in values]
+        if name == "rank_range":
+            cells = [_rank_range(*ends) for ends in values]
+        elif name == "interval":
+            cells = [_interval(*shares) for shares in values]
         elif style:
             cells = [_number(format(value, style), value) for value in values.astype(float)]
         else:
             tag = '<td class="prose">' if name in _PROSE else "<td>"
             tag = '<th scope="row">' if name == table.rows.index.name else tag
             cells = [f"{tag}{escape(_visible(text))}" for text in values.astype("string").fillna("")]
-        headings.append((heading, name in _RANGES or name in _NUMBERS))
+        headings.append((heading, name in (*_NUMBERS, "rank_range", "interval")))
         columns.append(cells)
     return headings, [Markup("".join(row)) for row in zip(*columns, strict=True)]
 
@@ -155,14 +155,11 @@ def _interval(*shares: float) -> str:
     return _number(f"{low:.1f}–{high:.1f}%{bar}", high - low)
 
 
-_RANGES: dict[str, Callable[..., str]] = {"rank_range": _rank_range, "interval": _interval}
-
-
 def _charts(audit: Audit) -> dict[str, bytes]:
     if len(audit.ranked) < FEWEST_MODELS:
         return {}
     with house_style(), mpl.rc_context(_SETTINGS):
-        precision = plots.information(audit.bank, audit.ranked, axes=_figure(height=2.2)[1])
+        precision = information(audit.bank, audit.ranked, axes=_figure(height=2.2)[1])
         figures = {"precision": precision, "keys": _item_map(audit)}
         if len(audit.suspects):
             figures["curves"] = _curves(audit)
@@ -181,7 +178,7 @@ def _curves(audit: Audit) -> Figure:
     typical = on_scale.index[len(on_scale) // 2]
     items = [*audit.suspects[:_SUSPECTS_DRAWN], typical]
     figure, panels = _figure(len(items), height=1.9)
-    plots.item_curves(audit.oriented, audit.bank, items, abilities=audit.ranked, axes=panels)
+    item_curves(audit.oriented, audit.bank, items, abilities=audit.ranked, axes=panels)
     for panel, place in zip(panels, audit.items.loc[items, "place"], strict=True):
         panel.set_title(f"Place {place:,} in the list" if panel is not panels[-1] else "A typical item")
     return figure
@@ -192,12 +189,7 @@ def _item_map(audit: Audit) -> Figure:
     items = audit.items.dropna(subset="correlation")
     kind = items["status"].where(items["status"].isin([FLAT, BACKWARDS]), "other")
     kind = kind.mask(items.index.isin(audit.suspects), "top suspects")
-    looks = {
-        "other": (SKY, "o"),
-        FLAT: (GREY, "s"),
-        BACKWARDS: (ORANGE, "v"),
-        "top suspects": (RED, "D"),
-    }
+    looks = {"other": (SKY, "o"), FLAT: (GREY, "s"), BACKWARDS: (ORANGE, "v"), "top suspects": (RED, "D")}
     for name, (colour, marker) in looks.items():
         points = items.loc[kind == name, ["accuracy", "correlation"]].round(3).drop_duplicates()
         if len(points):

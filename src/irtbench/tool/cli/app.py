@@ -86,6 +86,7 @@ def run(arguments: Sequence[str] | None = None) -> None:
     """Run the command line. Always ends in SystemExit, with status 2 for bad input."""
     options.size_of_data = ""
     arguments = sys.argv[1:] if arguments is None else arguments
+    # Only the command that is named is imported.
     named = [name for name in COMMANDS if name in arguments[:1]]
     with warnings.catch_warnings():
         warnings.simplefilter("default", IrtbenchWarning)
@@ -105,7 +106,7 @@ def run(arguments: Sequence[str] | None = None) -> None:
                 message = _file_message(error)
             else:
                 raise
-    # Only here are the failed command's arrays let go.
+    # Outside the `except`, the failed command's arrays are freed, so there is memory to print with.
     say(f"Error: {message}")
     sys.exit(2)
 

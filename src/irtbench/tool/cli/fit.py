@@ -173,7 +173,7 @@ def _say_renewal(bank: "Bank", anchor: "Bank") -> None:
     if len(drift):
         say(f"  Drifted, most first: {name_some(drift.index, 10)}.")
     if len(left_out := anchor.items.index.difference(bank.items.index)):
-        say(f"  Drifted, and left out lest they move the earlier models: {name_some(left_out, 10)}.")
+        say(f"  Drifted, and left out so as not to move the earlier models: {name_some(left_out, 10)}.")
     population = bank.fit["population"]
     if len(population["means"]) == 1 and bank.fit["n_models"] > 1:
         (mean,), sd = population["means"], population["sd"]

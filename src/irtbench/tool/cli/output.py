@@ -37,7 +37,7 @@ def printable(text: str) -> str:
 
 def say(message: str) -> None:
     """Print a message on standard error."""
-    if sys.stderr is not None:  # Were it closed, `print` would put the message among the data.
+    if sys.stderr is not None:  # If it is closed, `print` would write to standard output.
         print("\n".join(printable(line) for line in message.split("\n")), file=sys.stderr, flush=True)
 
 
@@ -157,7 +157,7 @@ def _aligned(table: "pd.DataFrame", styles: Mapping[str, str]) -> str:
 
 
 def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[str | Path | None] = ()) -> None:
-    """Stop unless each option's file is its own, can be written, and is no input or part of one."""
+    """Stop unless the options name different files that can be written, and would replace no input."""
     sources = [Path(one) for one in inputs if one is not None and Path(one).exists()]
     options: dict[Path, str] = {}
     for option, path in outputs.items():

@@ -1,4 +1,4 @@
-"""`irtbench score`: a run's own score, its place on a bank's scale, a random form's, or a judge's."""
+"""`irtbench score`: a run alone, with a judge's run, on a random form, or on a bank's scale."""
 
 import warnings
 from dataclasses import replace
