@@ -35,6 +35,7 @@ MIN_SLOPE = 0.02  # a bound just above 0 keeps b = -d / a finite
 SLOPE_PRIOR_SD = 3.0
 INTERCEPT_PRIOR_SD = 5.0
 NODES = np.linspace(-5, 5, 81)
+_FIRST_PRECISION = 30.0
 _TOLERANCE = 1e-6
 _LOGIT_LIMIT = 16
 _STEPS_PER_LOGIT = 64
@@ -105,7 +106,7 @@ def fit_beta_marginal(
         raise InputError("Every subtask needs a floor that is at least 0 and below 1.")
 
     d, spread = _first_guess(x, floor)
-    a, phi = np.full_like(d, spread), np.full_like(d, 30.0)
+    a, phi = np.full_like(d, spread), np.full_like(d, _FIRST_PRECISION)
     change = 0.1
     for _ in range(200):
         # The curves need be no more exact than the precisions that they are fitted at.
@@ -194,6 +195,7 @@ TermsAt = Callable[[np.ndarray], Terms]
 
 
 def exact_terms(phi: np.ndarray, floor: np.ndarray, logits: np.ndarray) -> Terms:
+    """The terms of subtasks with precisions `phi` and floors c."""
     sigmoid = expit(logits.clip(-_LOGIT_LIMIT, _LOGIT_LIMIT))
     alpha = phi * (floor + (1 - floor) * sigmoid)
     beta = phi * (1 - floor) * (1 - sigmoid)
@@ -276,7 +278,7 @@ def em_marginal(
             priors cannot stretch the scale of a small fit.
     """
     powers = np.vander(NODES, 3, increasing=True).T
-    for_d, for_a = INTERCEPT_PRIOR_SD**-2, SLOPE_PRIOR_SD**-2
+    prior_d, prior_a = INTERCEPT_PRIOR_SD**-2, SLOPE_PRIOR_SD**-2  # their precisions
 
     def step(a: np.ndarray, d: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # E-step: the expected number of models at each node, and the sum of their y.
@@ -285,15 +287,15 @@ def em_marginal(
         counts, sum_y = posterior @ data.observed, posterior @ data.y
 
         # M-step: one step of Fisher scoring.
-        gradient = powers[:2] @ (terms.rate * sum_y - terms.rate_mean * counts) - [for_d * d, for_a * a]
-        curvature = powers @ (terms.information * counts) + [[for_d], [0], [for_a]]
+        gradient = powers[:2] @ (terms.rate * sum_y - terms.rate_mean * counts) - [prior_d * d, prior_a * a]
+        curvature = powers @ (terms.information * counts) + [[prior_d], [0], [prior_a]]
         new_a, new_d = _newton_step(a, d, gradient, curvature, data.shared_slope)
 
         # Parameter expansion: rescale to the abilities' mean and SD, without which EM is very slow.
         total, first, second = powers @ posterior.sum(axis=1)
         if to_mode:
             # At the mode, the moments differ from 0 and 1 by the priors' pull along the scale.
-            first, second = first - for_d * (a @ d), second - for_a * (a @ a)
+            first, second = first - prior_d * (a @ d), second - prior_a * (a @ a)
         centre = first / total
         spread = np.sqrt(max(second / total - centre**2, 0.01))
         return new_a * spread, new_d + new_a * centre

@@ -83,6 +83,7 @@ def listed_options(responses: Responses) -> list[tuple[str, ...]]:
 
 
 def _option_counts(run: Responses, n_options: int | None) -> np.ndarray:
+    """By item: its logged options, or else `n_options`, or else the run's different answers."""
     if n_options is not None and n_options < 2:
         raise InputError(f"An item has at least 2 options, not {n_options}.")
     if n_options is None and run.answers is not None:

@@ -1,4 +1,4 @@
-"""Which models' person fit is bad enough to name.
+"""Erratic models: those whose person fit, lz*, is bad enough for an audit to name them.
 
 Against N(0, 1), a long test would reject most real models, and curves without a floor reject every weak
 model that guesses. So a model is judged against the others, and a weak one also against those just below it.
@@ -24,7 +24,11 @@ _PEER_SHARE = 0.02
 
 
 def judge_fit(responses: Responses, models: pd.DataFrame) -> pd.Series:
-    """From `theta`, `lz` and `n_items`: ERRATIC, GUESSING, POOR or "" by model. Too few all get ""."""
+    """By model, from its `theta`, `lz` and `n_items`: ERRATIC, GUESSING, POOR, or "" if nothing stands out.
+
+    An outlier in the weakest third is only POOR if it fits no worse than the models just below it, and
+    GUESSING if it is also at chance. Under 8 models, none is judged.
+    """
     tested = models.dropna(subset="lz").sort_values("theta", kind="stable")
     if len(tested) < FEWEST_MODELS:
         return pd.Series("", models.index)

@@ -66,7 +66,7 @@ def smart_filter(
 
 
 def _solved_by_all(responses: Responses) -> pd.Index:
-    """By all that answered, which must be most of them."""
+    """The items that over half of the models answered, and all of those solved."""
     answered = responses.values >= 0
     return responses.items[((responses.values == 1) == answered).all(axis=0) & (answered.mean(axis=0) > 0.5)]
 
@@ -111,10 +111,13 @@ def similar_items(
         raise InputError(
             "Comparing the items' text needs their questions. Read logs that hold them, with `details=True`."
         )
+    from sklearn.neighbors import NearestNeighbors  # slow to import, and an audit seldom needs it
+
     encode = _sentence_transformer(encoder) if isinstance(encoder, str) else encoder
-    rows, columns, distances = _nearest(np.asarray(encode(texts.tolist()), dtype=np.float32))
+    search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(texts) - 1), metric="cosine")
+    distances, others = search.fit(np.asarray(encode(texts.tolist()), dtype=np.float32)).kneighbors()
     close = distances <= (_commonest(distances) / 2 if threshold is None else threshold)
-    first, second = np.sort([rows[close], columns[close]], axis=0)
+    first, second = np.sort([close.nonzero()[0], others[close]], axis=0)
     pairs = pd.DataFrame({"item": first, "other": second, "distance": distances[close].astype(float)})
     pairs = pairs.round(4).drop_duplicates(["item", "other"])
     pairs = pairs.sort_values(["distance", "item", "other"], ignore_index=True)
@@ -141,15 +144,6 @@ def _sentence_transformer(name: str) -> Callable[[list[str]], ArrayLike]:
         return SentenceTransformer(name).encode
     except (OSError, ValueError) as error:
         raise InputError(f"Could not load the sentence encoder {name!r}: {error}") from None
-
-
-def _nearest(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's nearest others, as flat rows, columns and cosine distances."""
-    from sklearn.neighbors import NearestNeighbors
-
-    count = min(_NEIGHBOURS, len(vectors) - 1)
-    distances, columns = NearestNeighbors(n_neighbors=count, metric="cosine").fit(vectors).kneighbors()
-    return np.arange(len(vectors)).repeat(count), columns.ravel(), distances.ravel()
 
 
 def _commonest(distances: np.ndarray) -> float:
