@@ -14,7 +14,6 @@ Key = TypeVar("Key", bound=Hashable)
 
 EVERY_ITEM = "every item asked"
 LIMIT_REACHED = "item limit"
-BUDGET_SPENT = "budget spent"
 _ANSWERS_WITHOUT_COST = 5  # a first few costs may be unknown
 
 
@@ -31,14 +30,15 @@ class ShortTest(Generic[Key]):
         if budget is not None and not (_is_amount(budget) and budget > 0):
             raise InputError(f"budget must be a number above 0, not {budget!r}.")
         self._budget = budget
-        self._keys: list[Key] = []
-        self._scores: list[float] = []
-        self._retried: set[int] = set()  # steps whose first try failed, but not in an outage
+        # A step is a draw's place in the order drawn.
+        self._keys: list[Key] = []  # by step
+        self._scores: list[float] = []  # by step, and NaN if it is pending or was skipped
+        self._pending: dict[Key, int] = {}  # the step of each key that awaits its answer
+        self._retried: set[int] = set()  # the steps whose first try failed, but not in an outage
+        self._n_counted = 0  # the steps before the first that is pending
         self._costs: list[float] = []
-        self._pending: dict[Key, int] = {}
         self._events: list[tuple[Any, ...]] = []
-        self._n_counted = 0  # the draws before the first that is pending
-        self._reason = ""
+        self._reason = ""  # to stop, which holds once nothing is pending
 
     def _draw(self, most: int) -> list[Key]:
         """Up to `most` new keys."""
@@ -49,6 +49,7 @@ class ShortTest(Generic[Key]):
         raise NotImplementedError
 
     def _key(self, given: Any) -> Any:
+        """The key that a caller means. Ids are text, and may be given as numbers."""
         return str(given)
 
     def run(self, ask: Callable[[Key], Any]) -> Self:
@@ -91,7 +92,7 @@ class ShortTest(Generic[Key]):
         """Why the test ended, or None while it runs."""
         if self._pending:
             return None
-        return self._reason or (None if self._affordable() else BUDGET_SPENT)
+        return self._reason or (None if self._affordable() else "budget spent")
 
     @property
     def pending(self) -> list[Key]:

@@ -16,7 +16,6 @@ def noise_split(responses: Responses, *, baseline: str | None = None) -> pd.Data
     - `se`, `se_items`, `se_reruns`: se^2 = se_items^2 + se_reruns^2. No number of trials goes below
       `se_items`. `se_reruns` is the error on these very items.
     - `rerun_share`: the reruns' share of the variance.
-    - `se_double_items`, `se_double_trials`: the error after either way of doubling the cost.
     - `trials`: the mean number of trials per item.
     - `upper_bound`: trials were graded, so that x (1 - x) only bounds their variance from above.
 
@@ -45,8 +44,6 @@ def noise_split(responses: Responses, *, baseline: str | None = None) -> pd.Data
             "se_items": np.sqrt(variance - rerun_variance),
             "se_reruns": np.sqrt(rerun_variance),
             "rerun_share": rerun_variance / variance,
-            "se_double_items": np.sqrt(variance / 2),
-            "se_double_trials": np.sqrt(variance - rerun_variance / 2),
             "trials": trials.sum(axis=1, where=used) / n_items,
             "upper_bound": graded,
         }

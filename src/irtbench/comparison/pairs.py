@@ -21,6 +21,25 @@ _ROUNDING = 1e-12  # smaller differences are ties: in floating point 0.2 + 0.4 -
 _PAIRS_AT_ONCE = 2**17
 
 
+def changed_questions(responses: Responses) -> np.ndarray:
+    """Models by items: whether the reader found that the model was asked another question under this id."""
+    changed = np.zeros(responses.shape, dtype=bool)
+    for model, items in responses.protocol.get("changed_questions", {}).items():
+        if model in responses.models:
+            changed[responses.models.get_loc(model)] = responses.items.isin(items)
+    return changed
+
+
+def short_tests(responses: Responses) -> pd.Index:
+    """The models whose items a short test drew, with unequal chances, so that a plain mean is biased.
+
+    One that went on to answer all the items of an ordinary run is not among them.
+    """
+    sampled = responses.models.isin(responses.protocol.get("sampled", ()))
+    whole = ~np.isnan(responses.values).any(axis=1) & ~sampled.all()
+    return responses.models[sampled & ~whole]
+
+
 class Comparison:
     """The scores, weights and clusters of one `Responses`. A score on a changed question is left out.
 
@@ -63,25 +82,6 @@ class Comparison:
     def _scores(self, start: int, end: int) -> "Scores":
         unknown = None if self._unknown is None else self._unknown[start:end]
         return Scores(np.arange(self.n_models)[start:end], self._values[start:end], unknown)
-
-
-def changed_questions(responses: Responses) -> np.ndarray:
-    """Models by items: whether the reader found that the model was asked another question under this id."""
-    changed = np.zeros(responses.shape, dtype=bool)
-    for model, items in responses.protocol.get("changed_questions", {}).items():
-        if model in responses.models:
-            changed[responses.models.get_loc(model)] = responses.items.isin(items)
-    return changed
-
-
-def short_tests(responses: Responses) -> pd.Index:
-    """The models whose items a short test drew, with unequal chances, so that a plain mean is biased.
-
-    One that went on to answer all the items of an ordinary run is not among them.
-    """
-    sampled = responses.models.isin(responses.protocol.get("sampled", ()))
-    whole = ~np.isnan(responses.values).any(axis=1) & ~sampled.all()
-    return responses.models[sampled & ~whole]
 
 
 def _clusters(responses: Responses, *, by_domain: bool) -> list[np.ndarray]:
