@@ -1,11 +1,15 @@
 """One record per data set: how it is loaded, and which analyses it joins."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from irtbench.parallel import run_tasks
 from study.sources import agents, flaws, matrices, scores
 from study.workspace import Accounting, Collection
 
@@ -200,6 +204,14 @@ def joining(analysis: str) -> tuple[str, ...]:
     if not names:
         raise KeyError(f"No record in study/datasets.py joins the analysis {analysis!r}.")
     return names
+
+
+def for_each(
+    level: str, analysis: Callable[..., pd.DataFrame], subjects: Mapping[str, Any], **options: Any
+) -> pd.DataFrame:
+    """The analysis of each subject, in parallel, stacked under the subject's name as `level`."""
+    tables = run_tasks(partial(analysis, **options), subjects.values(), label=analysis.__name__)
+    return pd.concat(tables, keys=list(subjects), names=[level])
 
 
 def title(name: str) -> str:

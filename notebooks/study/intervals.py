@@ -35,6 +35,17 @@ def group_folds(groups: pd.Series, n_folds: int, *, seed: int) -> pd.Series:
     return groups.map(fold_of).rename("fold")
 
 
+def one_per_lineage(lineages: pd.Series | pd.DataFrame) -> pd.Index:
+    """A random model of each lineage; or, given a table, of each combination of its columns."""
+    return lineages.sort_index().sample(frac=1, random_state=0).drop_duplicates().index.sort_values()
+
+
+def coin_groups(lineages: pd.Series, seed: int) -> pd.Series:
+    """Group 0 or 1 for each model, by one toss of a coin for its whole lineage."""
+    codes, names = pd.factorize(lineages, sort=True)
+    return pd.Series(np.random.default_rng(seed).integers(2, size=len(names))[codes], lineages.index)
+
+
 def bootstrap_rows(groups: pd.Series, n_draws: int, *, seed: int) -> Iterator[np.ndarray]:
     """The same resamples as `bootstrap_weights`, each as row positions."""
     positions = np.arange(len(groups))
@@ -48,6 +59,11 @@ def percentile_table(estimate: Statistics, draws: Iterable[Statistics] | pd.Data
     values = draws.reindex(columns=estimate.index).to_numpy(dtype=float)
     low, high = percentile_interval(values) if values.size else (np.nan, np.nan)
     return pd.DataFrame({"estimate": estimate, "low": low, "high": high})
+
+
+def from_resamples(values: pd.DataFrame) -> pd.DataFrame:
+    """The `percentile_table` of each column, whose first row is the sample's and the rest its resamples'."""
+    return percentile_table(values.iloc[0], values.iloc[1:])
 
 
 def mean_of_replicates(replicates: Iterable[Statistics]) -> pd.DataFrame:
@@ -151,8 +167,3 @@ def summarise_runs(runs: pd.DataFrame, by: str | list[str]) -> pd.DataFrame:
         low=np.maximum(table["estimate"] - margin, floor),
         high=np.minimum(table["estimate"] + margin, ceiling),
     )
-
-
-def one_per_lineage(lineages: pd.Series | pd.DataFrame, seed: int = 0) -> pd.Index:
-    """A random model of each lineage; or, given a table, of each combination of its columns."""
-    return lineages.sort_index().sample(frac=1, random_state=seed).drop_duplicates().index.sort_values()

@@ -83,9 +83,9 @@ def _is_of_kind(function: Producer, kind: str) -> bool:
     return function in MARKED[kind]
 
 
-def draw_figures(results: Results, folder: Path, studies: Collection[str] | None = None) -> list[Path]:
-    """Save every figure of the studies, and return the PNG files."""
-    drawings = _by_name(producers("figure", studies))
+def draw_figures(results: Results, folder: Path) -> list[Path]:
+    """Save every figure, and return the PNG files."""
+    drawings = _by_name(producers("figure"))
     with house_style():
         for name, draw in drawings.items():
             save_figure(draw(results), folder / name, simulated=results.simulated)
@@ -113,8 +113,8 @@ def latex_files(results: Results, studies: Collection[str] | None = None) -> dic
     return files
 
 
-def write_latex(results: Results, folder: Path, studies: Collection[str] | None = None) -> list[str]:
-    files = latex_files(results, studies)
+def write_latex(results: Results, folder: Path) -> list[str]:
+    files = latex_files(results)
     for name, content in files.items():
         write_text(folder / name, content)
     return sorted(files)

@@ -9,8 +9,9 @@ the leaderboards only sealed lineages are tested. On SWE-bench the `later` cell 
 the other cells include agents from the first 104.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from numpy.typing import ArrayLike
 
 from irtbench.resampling import sample_and_resamples, weighted_means
 from irtbench.responses import Responses
+from study.datasets import for_each
 from study.intervals import group_folds
 from study.workspace import CleanData
 
@@ -126,6 +128,11 @@ def repeated(tested: Responses, runs: int) -> np.ndarray:
     return np.arange(len(tested.models)).repeat(runs_each(tested, runs))
 
 
+def sample_of(responses: Responses, n_models: int) -> Responses:
+    """At most this many of the models, at random."""
+    return responses.select(models=np.random.default_rng(0).permutation(responses.models)[:n_models])
+
+
 def runs_each(tested: Responses, runs: int) -> int:
     return max(1, round(runs / len(tested.models)))
 
@@ -152,12 +159,31 @@ def errors(
     estimate, low, high = (runs[name] for name in columns)
     actual = runs["model"].map(truth).astype(float)
     table = pd.DataFrame({"items": runs["n_items"], "bias": estimate - actual, "width": high - low})
-    covered = actual.between(low - _ROUNDING, high + _ROUNDING).astype(float).where(low.notna())
+    covered = covers(low, high, actual).astype(float).where(low.notna())
     table = table.assign(error=table["bias"].abs(), coverage=covered, printed=low.notna().astype(float))
     return table.join(runs.filter(["cost", "at_cap"]))
 
 
+def covers(low: Any, high: Any, truth: Any) -> Any:
+    """Whether each interval holds the truth. One that has shrunk to a point may miss it by rounding."""
+    return (low - _ROUNDING <= truth) & (truth <= high + _ROUNDING)
+
+
+def over_benchmarks(
+    analysis: Callable[..., pd.DataFrame],
+    clean: CleanData,
+    benchmarks: Iterable[str],
+    *,
+    n_draws: int,
+    **options: Any,
+) -> pd.DataFrame:
+    """`summarise` the outcomes that `analysis(benchmark, clean, **options)` gives on each benchmark."""
+    table = for_each("benchmark", analysis, {name: name for name in benchmarks}, clean=clean, **options)
+    return summarise(table, clean.models()["lineage"], n_draws)
+
+
 def summarise(table: pd.DataFrame, lineages: pd.Series, n_draws: int) -> pd.DataFrame:
+    """The means that `resample` gives, with their 95% intervals."""
     return intervals(resample(table, lineages, n_draws))
 
 

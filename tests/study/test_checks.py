@@ -33,8 +33,7 @@ def simulated_case(fault=None):
     if fault == "cloned models":
         values = values[lineages * 4]
     responses = Responses(values, theta.index, bank.items.index)
-    relatives = pd.DataFrame({"lineage": lineages}, theta.index)
-    return Case(responses, calibrate(responses, "3pl", filter_items=False), relatives)
+    return Case(responses, calibrate(responses, "3pl", filter_items=False), pd.Series(lineages, theta.index))
 
 
 def check_statistics(case):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from irtbench import InputError, run_protocol
-from study.dif import bbh, effects, nulls
+from study.dif import bbh, nulls
 from study.dif.regimes import Population, examine_all, find_populations
 from study.dif.report import gap_claims
 from study.intervals import summarise_runs
@@ -33,7 +33,7 @@ def test_a_users_bbh_table_gets_the_original_protocol(planted, tmp_path):
     pd.testing.assert_frame_equal(findings["bbh_full"].gaps, direct.gaps)
     assert direct.discovery.domains.nunique() == 6
 
-    pools = effects.gap_table(findings).loc["bbh_full"]
+    pools = findings["bbh_full"].gaps
     assert {claim.kind for claim in gap_claims("bbh_full", pools, leading=True)} == {"replication"}
 
 

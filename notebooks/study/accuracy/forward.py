@@ -1,19 +1,15 @@
 """The forward test: every short test on agents whose LLM came out after the bank, and the banks that ship."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from irtbench.ability.scorecard import with_scores
 from irtbench.bank.bank import Bank
 from irtbench.responses import Responses
-from irtbench.sampling.predictor import with_predictor
-from study.accuracy.trials import AT_LENGTH, ATLAS, OURS, Contest, Trial, judge
-from study.calibration.banks import default_bank, fit_curves
+from study.accuracy.trials import AT_LENGTH, ATLAS, OURS, Contest, first_runs, judge
+from study.calibration.banks import default_bank
 from study.short_tests import AGENTS, summarise
 from study.workspace import CleanData
 
@@ -44,43 +40,28 @@ def forward_test(clean: CleanData, *, runs: int, n_draws: int) -> dict[str, pd.D
     bank, tested, lineages = released_bank(clean), later_agents(clean), clean.models()["lineage"]
     costs = clean.table(f"{NEW_AGENTS}_costs").loc[tested.models, tested.items]
     costs = costs.T.fillna(costs.mean(axis=1)).T
-    contest = Contest.fit(bank, clean.responses(AGENTS), lineages, 3 * runs)
-    trials = chain(contest.of_accuracy(tested), contest.of_ability(tested), contest.of_parts(tested))
-    priced = list(_priced(trials, costs))
-    found = judge(iter(priced), tested, bank)
+    training = clean.responses(AGENTS)
+    trials = Contest.fit(bank, training, lineages, 3 * runs).trials(tested)
+    found = judge([(method, rule, _priced(one, costs)) for method, rule, one in trials], tested, bank)
     whole = pd.DataFrame({"items": len(tested.items), "cost": costs.sum(axis=1, min_count=1)})
     found["methods"] = pd.concat([found["methods"], pd.concat({(FULL_RUN, "all items"): whole})])
-    tables = {
-        name: summarise(
-            pd.concat({AGENTS: found[part]}, names=["benchmark", "method", "rule", "model"]),
-            lineages,
-            n_draws,
-        ).loc[AGENTS]
-        for name, part in (("forward", "methods"), ("forward_abilities", "abilities"))
-    }
-    first: dict[str, pd.DataFrame] = {}
-    for method, rule, table in priced:
-        if method in (OURS, ATLAS) and rule == AT_LENGTH and "accuracy" in table:
-            first.setdefault(method, table.groupby("model")[["accuracy", "low", "high"]].first())
-    one_each = pd.concat(first, names=["method"]).rename(columns={"accuracy": "estimate"})
-    one_each = one_each.join(tested.accuracy().rename("truth"), on="model")
-    return tables | {"forward_runs": one_each.assign(bank_best=clean.responses(AGENTS).accuracy().max())}
+    tables = {}
+    for name, part in (("forward", "methods"), ("forward_abilities", "abilities")):
+        table = pd.concat({AGENTS: found[part]}, names=["benchmark", "method", "rule", "model"])
+        tables[name] = summarise(table, lineages, n_draws).loc[AGENTS]
+    shown: dict[str, pd.DataFrame] = {}
+    for method, rule, one in trials:
+        if method in (OURS, ATLAS) and rule == AT_LENGTH:
+            shown.setdefault(method, one)  # its test of accuracy, which comes before that of ability
+    return tables | {"forward_runs": first_runs(shown, tested, training)}
 
 
-def _priced(trials: Iterator[Trial], costs: pd.DataFrame) -> Iterator[Trial]:
-    """An item that a test draws twice is paid for once."""
-    for method, rule, runs in trials:
-        if "asked" in runs:
-            prices = costs.loc[runs["model"]].to_numpy()
-            paid = [row[np.unique(asked)].sum() for row, asked in zip(prices, runs["asked"], strict=True)]
-            yield method, rule, runs.assign(cost=paid)
-        else:
-            yield method, rule, runs
-
-
-def shipped_bank(clean: CleanData, bank: Bank) -> Bank:
-    """A leaderboard's bank from notebook 02, with the factor model that guides the sampled test."""
-    return with_predictor(bank, clean.responses(str(bank.name)))
+def _priced(runs: pd.DataFrame, costs: pd.DataFrame) -> pd.DataFrame:
+    """The runs with their `cost`, if they record their items. An item drawn twice is paid for once."""
+    if "asked" not in runs:
+        return runs
+    prices = zip(costs.loc[runs["model"]].to_numpy(), runs["asked"], strict=True)
+    return runs.assign(cost=[row[np.unique(asked)].sum() for row, asked in prices])
 
 
 def renewed_agent_bank(clean: CleanData) -> Bank:
@@ -90,7 +71,7 @@ def renewed_agent_bank(clean: CleanData) -> Bank:
     """
     old, new = released_bank(clean), later_agents(clean)
     everyone = Responses.from_frame(pd.concat([clean.responses(AGENTS).to_frame(), new.to_frame()]))
-    bank = with_predictor(with_scores(fit_curves(everyone, anchor=old), everyone), everyone)
+    bank = default_bank(everyone, anchor=old)
     return replace(
         bank,
         name=AGENTS,

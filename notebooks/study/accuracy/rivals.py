@@ -30,7 +30,7 @@ from irtbench.sampling.predictor import item_factors, with_predictor
 from study.calibration.banks import fit_curves
 from study.holdouts.crossed import GRID
 from study.intervals import group_folds
-from study.short_tests import as_runs, repeated, runs_each
+from study.short_tests import as_runs, repeated, runs_each, sample_of
 
 Rival = Callable[[Responses], pd.DataFrame]
 
@@ -51,10 +51,6 @@ def validation_split(bank: Bank, training: Responses) -> tuple[np.ndarray, np.nd
 def factor_table(bank: Bank, responses: Responses) -> np.ndarray:
     """Each item's intercept and loadings, in the order of the responses."""
     return item_factors(bank).loc[responses.items].to_numpy(np.float32)
-
-
-def _home(training: Responses) -> Responses:
-    return training.select(models=np.random.default_rng(0).permutation(training.models)[:_HOME_MODELS])
 
 
 def _fixed_list(form: np.ndarray, predict: Callable[[Responses], np.ndarray], margin: float) -> Rival:
@@ -91,7 +87,7 @@ def scored_runs(answers: pd.DataFrame, scores: pd.DataFrame, bank: Bank) -> pd.D
 def adaptive_test(bank: Bank, training: Responses, preset: str, length: int) -> Rival:
     """A published adaptive test. A line, fitted on the bank's models, takes its p-IRT to all items."""
     test = partial(published_test, bank=bank, preset=preset, se=None, max_items=length)
-    home = _home(training)
+    home = sample_of(training, _HOME_MODELS)
     known, target = test(home)[["bank_accuracy"]].to_numpy(), home.accuracy().to_numpy()
 
     def run(tested: Responses) -> pd.DataFrame:
@@ -123,7 +119,7 @@ def tiny_benchmarks(
         chances[:, form] = responses.values[:, form]
         return weight * (responses.values[:, form] @ shares) + (1 - weight) * chances.mean(axis=1)
 
-    return _fixed_list(form, gp_irt, _home_margin(gp_irt, _home(training)))
+    return _fixed_list(form, gp_irt, _home_margin(gp_irt, sample_of(training, _HOME_MODELS)))
 
 
 def anchors(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -261,12 +257,8 @@ def residual_to_margin(bank: Bank, margin: float, runs: int, *, wilson: bool) ->
         order = rng.permuted(np.tile(np.arange(size), (len(rows), 1)), axis=1)
         answers = tested.to_frame()[bank.benchmark_items].to_numpy(int)[rows[:, None], order]
         fit, known = np.zeros((2, len(rows), len(GRID)), np.float32)
-        limits, length, live, start = (
-            np.empty((3, len(rows))),
-            np.zeros(len(rows), int),
-            np.arange(len(rows)),
-            0,
-        )
+        limits, length = np.empty((3, len(rows))), np.zeros(len(rows), int)
+        live, start = np.arange(len(rows)), 0  # the tests that go on, and the items that they have asked
         for n in [*range(_FIRST_LOOK, size, _LOOK_EVERY), size]:
             fit[live] += log_chance[answers[live, start:n], order[live, start:n]].sum(axis=1)
             known[live] += information[order[live, start:n]].sum(axis=1)
@@ -280,13 +272,10 @@ def residual_to_margin(bank: Bank, margin: float, runs: int, *, wilson: bool) ->
             live = live[np.maximum(estimate - low, high - estimate) > margin]
             if not len(live):
                 break
-        asked = (
-            row[:n]
-            for row, n in zip(tested.items.get_indexer(bank.benchmark_items)[order], length, strict=True)
-        )
-        return as_runs(tested.models[rows], asked, limits[0], 0).assign(
-            low=limits[1], high=limits[2].clip(max=1)
-        )
+        positions = tested.items.get_indexer(bank.benchmark_items)[order]
+        asked = (row[:n] for row, n in zip(positions, length, strict=True))
+        found = as_runs(tested.models[rows], asked, limits[0], 0)
+        return found.assign(low=limits[1], high=limits[2].clip(max=1))
 
     return run
 

@@ -1,9 +1,9 @@
 """The sampled test beside its rivals, in every cell. A *trial* is a method under a stopping rule."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, product
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -33,20 +33,16 @@ from study.short_tests import (
     outcomes,
     repeated,
     runs_each,
+    sample_of,
     summarise,
     tested_sets,
 )
 from study.workspace import CleanData
 
 OURS, FOR_ABILITY, RANDOM = "sampled test", "sampled for ability", "random items"
-ATLAS, MEAN_RESIDUAL, ONE_PARAMETER, SEQUENCE = (
-    "ATLAS",
-    "3PL + mean residual",
-    "unfiltered 1PL",
-    "confidence sequence",
-)
+ATLAS, ONE_PARAMETER, SEQUENCE = "ATLAS", "unfiltered 1PL", "confidence sequence"
 FAQ, FAQ_WITHOUT, FAQ_OURS = "FAQ", "FAQ without replacement", "FAQ, our interval"
-RESIDUAL_WILSON = "3PL + mean residual, Wilson"
+MEAN_RESIDUAL, RESIDUAL_WILSON = "3PL + mean residual", "3PL + mean residual, Wilson"
 CURVES_ONLY, EQUAL_CHANCES = "sampled, curves only", "sampled, equal chances"
 SCORE_RANDOM, SCORE_FIRST, SCORE_FORM = "score, random items", "score, first items", "score, fixed form"
 SAMPLERS = [OURS, FAQ_OURS, FAQ_WITHOUT, FAQ, "AIPW", MEAN_RESIDUAL, RANDOM]
@@ -54,7 +50,7 @@ SAMPLERS = [OURS, FAQ_OURS, FAQ_WITHOUT, FAQ, "AIPW", MEAN_RESIDUAL, RANDOM]
 FITTED = [ATLAS, "Fluid", "tinyBenchmarks", "MetaBench", "greedy + ridge", "random + ridge"]
 PREDICTORS = [ONE_PARAMETER, *FITTED]
 SHORT, LENGTH, MARGIN, SE = 30, 100, 0.03, 0.1
-RULES = AT_SHORT, AT_LENGTH, AT_MARGIN, AT_SE = ("30 items", "100 items", "3 points", "se 0.1")
+AT_SHORT, AT_LENGTH, AT_MARGIN, AT_SE = ("30 items", "100 items", "3 points", "se 0.1")
 EXAMPLE = ("arc", STRONGER)
 SUITE, GRADED = "bbh_items", "math500"
 _METABENCH_CURVES = {"arc": "3pl", "gsm8k": "2pl", "truthfulqa": "3pl"}  # its ARC has a 4PL, which we lack
@@ -108,6 +104,9 @@ class Contest:
             found[method, AT_MARGIN] = rivals.residual_to_margin(bank, MARGIN, half, wilson=wilson)
         return cls(bank, found, runs)
 
+    def trials(self, tested: Responses) -> list[Trial]:
+        return [*self.of_accuracy(tested), *self.of_ability(tested), *self.of_parts(tested)]
+
     def of_accuracy(self, tested: Responses) -> Iterator[Trial]:
         """Ours, ours with one part taken away at a time, and the rivals."""
         sample = partial(sampled, tested=tested)
@@ -157,7 +156,7 @@ def sampled(
     **settings: Any,
 ) -> Iterator[Trial]:
     """About `runs` sampled tests under each rule, of a random few models if there are more than that."""
-    tested = tested.select(models=np.random.default_rng(0).permutation(tested.models)[:runs])
+    tested = sample_of(tested, runs)
     fixed = {"se": 0} if draw_for == "ability" else {"margin": None}
     stops: dict[str, dict[str, Any]] = {
         AT_SHORT: {"max_items": SHORT, **fixed},
@@ -182,7 +181,7 @@ def _score(answers: np.ndarray, items: pd.Index, bank: Bank) -> pd.DataFrame:
     return table.reset_index(drop=True)
 
 
-def judge(trials: Iterator[Trial], tested: Responses, bank: Bank) -> dict[str, pd.DataFrame]:
+def judge(trials: Iterable[Trial], tested: Responses, bank: Bank) -> dict[str, pd.DataFrame]:
     """The outcomes for accuracy, as `methods`, and for ability, as `abilities`, by method, rule and model.
 
     A trial that was run twice counts the first time.
@@ -201,28 +200,17 @@ def run_cells(
     clean: CleanData, benchmarks: Sequence[str], *, runs: int, n_draws: int
 ) -> dict[str, pd.DataFrame]:
     """`methods` and `abilities`, each by benchmark, shift, method, rule and statistic."""
-    tasks = list(product(benchmarks, REAL_SHIFTS))
-    parts = run_tasks(partial(_run_cell, clean, runs), tasks, label="Cells")
-    by_cell = {
-        (benchmark, shift): tables
-        for (benchmark, _), part in zip(tasks, parts, strict=True)
-        for shift, tables in part.items()
-    }
-    return {
-        name: summarise(
-            pd.concat(
-                {cell: tables[name] for cell, tables in by_cell.items() if name in tables},
-                names=["benchmark", "shift"],
-            ),
-            clean.models()["lineage"],
-            n_draws,
-        )
-        for name in ("methods", "abilities")
-    }
+    parts = run_tasks(partial(_run_cell, clean, runs), product(benchmarks, REAL_SHIFTS), label="Cells")
+    summaries = {}
+    for name in ("methods", "abilities"):
+        by_cell = {cell: tables[name] for part in parts for cell, tables in part.items() if name in tables}
+        table = pd.concat(by_cell, names=["benchmark", "shift"])
+        summaries[name] = summarise(table, clean.models()["lineage"], n_draws)
+    return summaries
 
 
-def _run_cell(clean: CleanData, runs: int, task: tuple[str, str]) -> dict[str, dict[str, pd.DataFrame]]:
-    """Outcomes by shift. The bank with no shift also serves the scrambled models and the hard cases."""
+def _run_cell(clean: CleanData, runs: int, task: tuple[str, str]) -> dict[tuple, dict[str, pd.DataFrame]]:
+    """Outcomes by benchmark and shift. The bank with no shift also serves scrambled models and hard cases."""
     cell = make_cell(clean, *task)
     bank, metabench = default_bank(cell.training), None
     if f"metabench_{cell.benchmark}" in clean.names("published"):
@@ -230,11 +218,10 @@ def _run_cell(clean: CleanData, runs: int, task: tuple[str, str]) -> dict[str, d
     contest = Contest.fit(bank, cell.training, cell.models["lineage"], runs, metabench)
     found = {}
     for shift, tested in tested_sets(cell).items():
-        trials = chain(contest.of_accuracy(tested), contest.of_ability(tested), contest.of_parts(tested))
-        found[shift] = judge(trials, tested, bank)
+        found[cell.benchmark, shift] = judge(contest.trials(tested), tested, bank)
     if cell.shift == NONE:
         for shift, tested in hard_cases(cell).items():
-            found[shift] = judge(sampled(OURS, bank, tested, runs=runs), tested, bank)
+            found[cell.benchmark, shift] = judge(sampled(OURS, bank, tested, runs=runs), tested, bank)
     return found
 
 
@@ -252,11 +239,8 @@ def other_scores(clean: CleanData, *, runs: int, n_draws: int) -> pd.DataFrame:
         training, tested = (side.replace(weights=weights) for side in (cell.training, cell.tested))
         ours = sampled(OURS, default_bank(training), tested, runs=runs)
         plain = sampled(RANDOM, tested.items, tested, runs=runs, weights=weights)
-        for method, rule, table in (
-            *ours,
-            *plain,
-            ("stratified items", AT_LENGTH, rivals.stratified(tested, subtasks, LENGTH, runs)),
-        ):
+        stratified = "stratified items", AT_LENGTH, rivals.stratified(tested, subtasks, LENGTH, runs)
+        for method, rule, table in (*ours, *plain, stratified):
             found[SUITE, shift, method, rule] = outcomes(table, tested)
     graded = clean.responses(GRADED, include_sealed=True)
     accuracy = graded.accuracy()
@@ -272,15 +256,20 @@ def other_scores(clean: CleanData, *, runs: int, n_draws: int) -> pd.DataFrame:
 
 def example(clean: CleanData) -> pd.DataFrame:
     """One run of a chosen and of a sampled test, on a bank of weak models, for models of every strength."""
-    training, everyone = (
-        make_cell(clean, *EXAMPLE).training,
-        make_cell(clean, EXAMPLE[0], NONE).tested,
-    )
+    training, everyone = make_cell(clean, *EXAMPLE).training, make_cell(clean, EXAMPLE[0], NONE).tested
     accuracy, bank = everyone.accuracy(), default_bank(training)
     levels = np.linspace(accuracy.min(), accuracy.max(), _EXAMPLE_MODELS)
     chosen = everyone.select(models={(accuracy - level).abs().idxmin() for level in levels})
     ((_, _, ours),) = sampled(OURS, bank, chosen, runs=len(chosen.models), rules=[AT_LENGTH])
     runs = {"adaptive test": Arm(bank, training, INFORMATION).run(chosen, 1)["without"], OURS: ours}
-    tables = {method: table.set_index("model")[["accuracy", "low", "high"]] for method, table in runs.items()}
-    table = pd.concat(tables, names=["method"]).rename(columns={"accuracy": "estimate"})
-    return table.join(accuracy.rename("truth"), on="model").assign(bank_best=training.accuracy().max())
+    return first_runs(runs, chosen, training)
+
+
+def first_runs(runs: dict[str, pd.DataFrame], tested: Responses, training: Responses) -> pd.DataFrame:
+    """By method and model: its first run, beside its `truth` and the accuracy of the bank's best model."""
+    firsts = {
+        method: one.groupby("model")[["accuracy", "low", "high"]].first() for method, one in runs.items()
+    }
+    table = pd.concat(firsts, names=["method"]).rename(columns={"accuracy": "estimate"})
+    table = table.join(tested.accuracy().rename("truth"), on="model")
+    return table.assign(bank_best=training.accuracy().max())

@@ -11,14 +11,14 @@ from irtbench.ability.adaptive import replay
 from irtbench.ability.scoring import estimate_abilities
 from irtbench.bank.bank import Bank
 from irtbench.calibration.linking import partition
-from irtbench.irt.m2 import m2
 from irtbench.irt.simulate import simulate_responses
 from irtbench.parallel import run_tasks
 from irtbench.responses import Responses
 from study.accuracy.rivals import greedy_ridge, published_test, scored_runs
 from study.calibration.banks import fit_curves
+from study.checks.assumptions import refitted_m2
 from study.intervals import group_folds
-from study.short_tests import NONE, errors, intervals, make_cell, resample, summarise
+from study.short_tests import NONE, errors, intervals, make_cell, resample
 from study.workspace import CleanData
 
 THRESHOLDS = (0.1, 0.2, 0.3)
@@ -80,34 +80,17 @@ def on_fine_grid(answers: pd.DataFrame, bank: Bank) -> pd.DataFrame:
     return pd.DataFrame({"theta": theta, "se": (information + 1) ** -0.5})
 
 
-def exposure(seen: pd.DataFrame) -> dict[str, float]:
-    """Exposure and overlap, from a table of tests by bank items that is true where an item was asked.
-
-    An item's exposure is the share of tests that had it. `mean_exposure` is over the bank, and
-    `used_exposure` over the items that were asked at all, as ATLAS reports it. `overlap` is the share of
-    its items that a test has in common with another, on average.
-    """
-    shares, n_tests = seen.mean(), len(seen)
-    return {
-        "mean_exposure": shares.mean(),
-        "used_exposure": shares[shares > 0].mean(),
-        "max_exposure": shares.max(),
-        "overlap": (n_tests * (shares**2).sum() / shares.sum() - 1) / (n_tests - 1),
-    }
-
-
 def cross_validate(
     clean: CleanData, benchmarks: Iterable[str], *, n_folds: int, n_draws: int
 ) -> dict[str, pd.DataFrame]:
     """Each fold of lineages is tested on a bank of the others.
 
-    `cv_means` has each method's statistics, `cv_ratios` its error over another's, and `cv_exposure` the reuse
-    of items. `atlas 0.1` has a threshold, and `fluid@10` a length.
+    `cv_means` has each method's statistics, and `cv_ratios` its error over another's. Among the methods,
+    `atlas 0.1` has a threshold, and `fluid@10` a length.
     """
     tasks = list(product(benchmarks, range(n_folds)))
     parts = run_tasks(partial(_fold, clean, n_folds), tasks, label="Cross-validating")
-    names = [name for name, _ in tasks]
-    outcomes, reuse = (pd.concat(part, keys=names, names=["benchmark"]) for part in zip(*parts, strict=True))
+    outcomes = pd.concat(parts, keys=[name for name, _ in tasks], names=["benchmark"])
     draws = resample(outcomes, clean.models()["lineage"], n_draws)
     error = draws.xs("error", level="statistic")
     pairs = [(FINEST, RANDOM), ("atlas 2pl", FINEST)]
@@ -120,27 +103,23 @@ def cross_validate(
     return {
         "cv_means": intervals(draws),
         "cv_ratios": intervals(pd.concat(ratios, names=["method", "against"]).dropna(how="all")),
-        "cv_exposure": reuse.groupby(["benchmark", "method"]).mean(),
     }
 
 
-def _fold(clean: CleanData, n_folds: int, task: tuple[str, int]) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _fold(clean: CleanData, n_folds: int, task: tuple[str, int]) -> pd.DataFrame:
     name, fold = task
     responses = clean.responses(name)
     held_out = group_folds(clean.models().loc[responses.models, "lineage"], n_folds, seed=0) == fold
     training, tested = (responses.select(models=responses.models[side]) for side in (~held_out, held_out))
     three, two = (Holdout(fit_curves(training, model), tested) for model in ("3pl", "2pl"))
-    found, reuse = {RANDOM: three.random(RANDOM_LENGTH)}, {}
+    found = {RANDOM: three.random(RANDOM_LENGTH)}
     for threshold in THRESHOLDS:
-        run = replay(tested, three.bank, preset="atlas", se=threshold)
-        answers = three.tested.to_frame().where(run.seen)
-        table = three.outcomes(scored_runs(answers, run.scores, three.bank))
+        table = three.atlas(se=threshold)
         found[f"atlas {threshold}"] = table.assign(saved=1 - table["items"] / len(three.bank))
-        reuse[f"atlas {threshold}"] = exposure(run.seen)
     found["atlas 2pl"] = two.atlas(se=THRESHOLDS[0]).loc[[BANK_ACCURACY]]  # its abilities have another scale
     if name in _SIBLINGS:
         found |= sibling_ranks(tested, two.bank, clean.table("scores_v1")[_SIBLINGS[name]])
-    return pd.concat(found, names=["method"]), pd.DataFrame(reuse).T.rename_axis("method")
+    return pd.concat(found, names=["method"])
 
 
 def sibling_ranks(tested: Responses, bank: Bank, sibling: pd.Series) -> dict[str, pd.DataFrame]:
@@ -168,21 +147,12 @@ def sibling_ranks(tested: Responses, bank: Bank, sibling: pd.Series) -> dict[str
     return {name: pd.concat({RANK: gaps.to_frame("error")}, names=["target"]) for name, gaps in found.items()}
 
 
-def reserved_tests(
-    clean: CleanData, benchmarks: Iterable[str], *, lengths: Iterable[int], n_draws: int
-) -> pd.DataFrame:
+def sealed_tests(benchmark: str, clean: CleanData, lengths: Iterable[int]) -> pd.DataFrame:
     """On the sealed lineages: three ways to choose items at each length, and why ATLAS's intervals miss.
 
     `fine grid` scores ATLAS's finest tests without its coarse grid. `simulated` answers are drawn from the
     bank at the same abilities, so that the 3PL is true.
     """
-    parts = run_tasks(partial(_reserved, clean, lengths), benchmarks, label="Testing the sealed lineages")
-    return summarise(
-        pd.concat(parts, keys=benchmarks, names=["benchmark"]), clean.models()["lineage"], n_draws
-    )
-
-
-def _reserved(clean: CleanData, lengths: Iterable[int], benchmark: str) -> pd.DataFrame:
     cell = make_cell(clean, benchmark, NONE)
     bank = fit_curves(cell.training, "3pl")
     real = Holdout(bank, cell.tested)
@@ -215,13 +185,10 @@ def list_fits(clean: CleanData, benchmark: str) -> pd.DataFrame:
         "MetaBench": metabench_items(clean, benchmark),
         "tinyBenchmarks": clean.responses(f"panel_{benchmark}").items,
     }
-    varying = responses.items[responses.item_accuracy().between(0, 1, inclusive="neither")]
-    rows = {}
-    for (name, items), curves in product(lists.items(), ("2pl", "3pl")):
-        answers = responses.select(items=varying.intersection(items))
-        rows[name, curves] = m2(answers, fit_curves(answers, curves, filter_items=False))[
-            ["rmsea", "low", "high"]
-        ]
+    rows = {
+        (name, curves): refitted_m2(responses.select(items=items), curves)[["rmsea", "low", "high"]]
+        for (name, items), curves in product(lists.items(), ("2pl", "3pl"))
+    }
     return pd.DataFrame(rows).T.rename(columns={"rmsea": "estimate"}).rename_axis(["items", "curves"])
 
 

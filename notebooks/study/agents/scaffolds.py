@@ -177,20 +177,15 @@ def swing_summary(swings: pd.DataFrame, agents: pd.DataFrame, *, n_draws: int, s
             for group in _shared_llms(agents).values()
         ]
     )
-    median = bootstrap_statistics(
-        lambda table: {"median": table["estimate"].median()},
-        swings,
-        swings.index.to_series(),
-        n_draws=n_draws,
-    )
+    llms = swings.index.to_series()
+    median = bootstrap_statistics(pd.DataFrame.median, swings[["estimate"]], llms, n_draws=n_draws)
     rows = {
-        ("observed", "median"): median.loc["median"].tolist(),
+        ("observed", "median"): median.iloc[0].tolist(),
         ("observed", "largest"): swings.iloc[0][["estimate", "low", "high"]].tolist(),
     }
     for name, draws in (("median", np.median(by_chance, axis=1)), ("largest", by_chance.max(axis=1))):
         rows["reruns", name] = [draws.mean(), *percentile_interval(draws)]
-    table = pd.DataFrame(list(rows.values()), columns=["estimate", "low", "high"])
-    return table.set_axis(pd.MultiIndex.from_tuples(list(rows), names=["source", "statistic"]))
+    return pd.DataFrame(rows, ["estimate", "low", "high"]).T.rename_axis(["source", "statistic"])
 
 
 def _shared_llms(agents: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -199,11 +194,8 @@ def _shared_llms(agents: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 def split_table(splits: dict[str, Split]) -> pd.DataFrame:
     """Each factor's standard deviation and share of the variance, on each scale."""
-    parts = {}
-    for scale, split in splits.items():
-        parts[scale, "sd"] = split.sd
-        parts[scale, "share"] = split.share
-    return pd.concat(parts, names=["scale", "statistic"])
+    parts = {scale: pd.concat({"sd": split.sd, "share": split.share}) for scale, split in splits.items()}
+    return pd.concat(parts, names=["scale", "statistic", "factor"])
 
 
 def held_out_predictions(agents: pd.DataFrame, scale: str, split: Split) -> pd.DataFrame:

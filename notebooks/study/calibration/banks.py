@@ -4,9 +4,7 @@ Those are on fewer or stronger models, by linked blocks, and ATLAS's own.
 """
 
 import warnings
-from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,6 @@ from irtbench.bank.bank import Bank
 from irtbench.calibration.calibrate import calibrate
 from irtbench.calibration.linking import block_links, link_blocks, partition
 from irtbench.errors import IrtbenchWarning
-from irtbench.parallel import run_tasks
 from irtbench.responses import Responses
 from irtbench.sampling.predictor import with_predictor
 from study.datasets import DATASETS, joining
@@ -31,6 +28,18 @@ NAMES = (*FULL, *joining("panel calibration"))
 _ABILITY_COLUMNS = ["theta", "se", "accuracy", "lz", "n_items", "range"]
 FRONTIER_SHARE = 0.2
 _ORDERS = {"share_right": "accuracy", "difficulty": "b", "slope": "a"}
+
+
+def fit_curves(responses: Responses, model: str | None = None, **options: Any) -> Bank:
+    """`calibrate`, with no warning but of convergence: the samples are small or narrow on purpose."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?!.*converge)", IrtbenchWarning)
+        return calibrate(responses, model, **options)
+
+
+def default_bank(training: Responses, **options: Any) -> Bank:
+    """The bank that `irtbench fit` would make."""
+    return with_predictor(with_scores(fit_curves(training, **options), training), training)
 
 
 def fit_bank(clean: CleanData, name: str) -> Bank:
@@ -93,14 +102,6 @@ def _last_date(clean: CleanData, name: str, models: pd.Index) -> str | None:
     return None if pd.isna(last) else f"{last:%Y-%m-%d}"
 
 
-def by_bank(
-    analysis: Callable[..., pd.DataFrame], subjects: Mapping[str, Any], **options: Any
-) -> pd.DataFrame:
-    """The analysis of each subject, stacked under the subject's name as `bank`."""
-    tables = run_tasks(partial(analysis, **options), subjects.values(), label=analysis.__name__)
-    return pd.concat(dict(zip(subjects, tables, strict=True)), names=["bank"])
-
-
 def released_link(items: pd.DataFrame, slope: float, shift: float) -> pd.DataFrame:
     """The formula in ATLAS's released script, d' = A * d + B * a. It moves the curves unless A = 1, B = 0."""
     intercept = slope * -items["a"] * items["b"] + shift * items["a"]
@@ -130,19 +131,6 @@ def compare_routes(responses: Responses, lineages: pd.Series, *, n_draws: int) -
     return bootstrap_means(100 * pd.DataFrame(losses) / len(test.items), lineages, n_draws=n_draws)
 
 
-def compare_abilities(
-    responses: Responses, ours: Bank, theirs: Bank, lineages: pd.Series, *, n_draws: int
-) -> pd.DataFrame:
-    """The Spearman correlation of the abilities that the two banks give, from the items that both have."""
-    shared = responses.select(items=ours.items.index.intersection(theirs.items.index))
-    abilities = pd.concat([estimate_abilities(shared, bank)["theta"] for bank in (ours, theirs)], axis=1)
-
-    def statistics(table: pd.DataFrame) -> dict[str, float]:
-        return {"published_spearman": table.corr("spearman").iloc[0, 1]}
-
-    return bootstrap_statistics(statistics, abilities.round(8), lineages, n_draws=n_draws)
-
-
 def other_routes(bank: Bank, *, clean: CleanData, n_draws: int) -> pd.DataFrame:
     """The joint fit against partition-and-link and, where there is one, the published bank."""
     name = str(bank.name)
@@ -150,8 +138,17 @@ def other_routes(bank: Bank, *, clean: CleanData, n_draws: int) -> pd.DataFrame:
     tables = [compare_routes(responses, lineages, n_draws=n_draws)]
     if f"atlas_bank_{name}" in clean.names("published"):
         theirs = Bank(items=clean.published(f"atlas_bank_{name}"))
-        tables.append(compare_abilities(responses, bank, theirs, lineages, n_draws=n_draws))
+        shared = responses.select(items=bank.items.index.intersection(theirs.items.index))
+        abilities = pd.concat([estimate_abilities(shared, one)["theta"] for one in (bank, theirs)], axis=1)
+        tables.append(
+            bootstrap_statistics(_published_spearman, abilities.round(8), lineages, n_draws=n_draws)
+        )
     return pd.concat(tables).rename_axis("statistic")
+
+
+def _published_spearman(abilities: pd.DataFrame) -> dict[str, float]:
+    """Between the abilities that our bank and the published one give, from the items that both have."""
+    return {"published_spearman": abilities.corr("spearman").iloc[0, 1]}
 
 
 def order_of_difficulty(bank: Bank, *, clean: CleanData, n_draws: int) -> pd.DataFrame:
@@ -208,15 +205,3 @@ def order_agreement(reference: Responses, others: dict[str, Responses], *, n_dra
         table = bootstrap_statistics(correlations, both, both.index.to_series(), n_draws=n_draws)
         tables[name] = table.assign(models=len(responses.models))
     return pd.concat(tables, names=["population", "statistic"])
-
-
-def fit_curves(responses: Responses, model: str | None = None, **options: Any) -> Bank:
-    """`calibrate`, with no warning but of convergence: the samples are small or narrow on purpose."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?!.*converge)", IrtbenchWarning)
-        return calibrate(responses, model, **options)
-
-
-def default_bank(training: Responses) -> Bank:
-    """The bank that `irtbench fit` would make."""
-    return with_predictor(with_scores(fit_curves(training), training), training)

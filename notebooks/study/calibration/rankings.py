@@ -14,8 +14,7 @@ from irtbench.calibration.calibrate import calibrate
 from irtbench.irt.simulate import simulate_responses
 from irtbench.resampling import Z, bootstrap_weights
 from irtbench.responses import Responses
-from study.calibration.banks import by_bank
-from study.datasets import DATASETS, V1
+from study.datasets import DATASETS, V1, for_each
 from study.intervals import bootstrap_statistics, group_folds, percentile_table
 from study.workspace import CleanData
 
@@ -27,9 +26,7 @@ def published_rankings(clean: CleanData, *, n_draws: int) -> pd.DataFrame:
     """The same rank statistics from ATLAS's own abilities and accuracies of its test models."""
     lineages = clean.models()["lineage"]
     scores = {name: clean.published(f"atlas_scores_{name}").dropna() for name in V1}
-    return by_bank(rank_agreement, scores, lineages=lineages, n_draws=n_draws).rename_axis(
-        ["bank", "statistic"]
-    )
+    return for_each("bank", rank_agreement, scores, lineages=lineages, n_draws=n_draws)
 
 
 def ability_against_accuracy(bank: Bank, *, clean: CleanData, n_draws: int) -> pd.DataFrame:
@@ -77,7 +74,7 @@ def rank_agreement(scores: pd.DataFrame, lineages: pd.Series, *, n_draws: int) -
             "moved_beyond_error": (np.abs(theta - implied) > Z * se)[moved].mean() if moved.any() else np.nan,
         }
 
-    return bootstrap_statistics(statistics, scores, lineages, n_draws=n_draws)
+    return bootstrap_statistics(statistics, scores, lineages, n_draws=n_draws).rename_axis("statistic")
 
 
 def leaders(scores: pd.DataFrame, lineages: pd.Series, n_items: int, *, n_draws: int) -> pd.DataFrame:

@@ -14,12 +14,12 @@ from scipy.special import ndtri
 from sklearn.utils.extmath import randomized_svd
 
 from irtbench.ability.person_fit import person_fit
-from irtbench.calibration.calibrate import calibrate
 from irtbench.calibration.linking import partition
 from irtbench.irt.dependence import design_effect, local_dependence, residual_eigenvalues
 from irtbench.irt.m2 import m2
 from irtbench.parallel import task_seeds
 from irtbench.responses import Responses
+from study.calibration.banks import fit_curves
 from study.checks.cases import Case, Fold
 from study.checks.prediction import HIDDEN_SHARE, hide_cells, predict
 from study.intervals import (
@@ -36,11 +36,11 @@ MEMORISED = 0.2
 COMPONENTS = (1, 2, 4, 8, 16, 32, 64)
 
 
-def refitted_m2(responses: Responses) -> pd.Series:
-    """M2 of a 3PL that is fitted to these items alone, less any that all models pass or all fail."""
+def refitted_m2(responses: Responses, curves: str = "3pl") -> pd.Series:
+    """M2 of curves that are fitted to these items alone, less any that all models pass or all fail."""
     accuracy = responses.item_accuracy()
     varying = responses.select(items=accuracy.index[accuracy.between(0, 1, inclusive="neither")])
-    return m2(varying, calibrate(varying, "3pl", filter_items=False))
+    return m2(varying, fit_curves(varying, curves, filter_items=False))
 
 
 def block_fit(case: Case) -> pd.DataFrame:
@@ -90,14 +90,12 @@ def residual_structure(case: Case, *, n_groups: int, n_simulations: int) -> pd.D
 def memorise(responses: Responses, share: float, *, seed: int) -> Responses:
     """Each model gets its own random share of the items right, whatever it answered."""
     known = np.random.default_rng(seed).random(responses.shape) < share
-    return Responses(np.where(known, 1, responses.values), responses.models, responses.items)
+    return responses.replace(values=np.where(known, 1, responses.values))
 
 
 def shuffle_items(responses: Responses, *, seed: int) -> Responses:
     """Each model's answers under the wrong item ids. Its accuracy stays as it was."""
-    return Responses(
-        np.random.default_rng(seed).permuted(responses.values, axis=1), responses.models, responses.items
-    )
+    return responses.replace(values=np.random.default_rng(seed).permuted(responses.values, axis=1))
 
 
 def planted_faults(folds: list[Fold], *, n_draws: int) -> pd.DataFrame:
@@ -147,10 +145,8 @@ def _correlations(residuals: np.ndarray) -> np.ndarray:
 def implied_rmsea(residuals: np.ndarray) -> float:
     """sqrt(mean r^2 - 1 / n) over pairs of items. With n models, chance alone gives a mean r^2 of 1 / n."""
     n_models, n_items = residuals.shape
-    mean_square = (np.square(_correlations(residuals), dtype=float).sum() - n_items) / (
-        n_items * (n_items - 1)
-    )
-    return np.sqrt(max(mean_square - 1 / n_models, 0))
+    squares = np.square(_correlations(residuals), dtype=float).sum() - n_items
+    return np.sqrt(max(squares / (n_items * (n_items - 1)) - 1 / n_models, 0))
 
 
 def count_components(case: Case, *, n_groups: int) -> pd.DataFrame:

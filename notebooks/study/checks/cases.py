@@ -21,15 +21,11 @@ N_FOLDS = 3
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """`responses` cover every item of the benchmark. `relatives` has each model's `lineage`."""
+    """`responses` cover every item of the benchmark, and `lineages` are those of its models."""
 
     responses: Responses
     bank: Bank
-    relatives: pd.DataFrame
-
-    @property
-    def lineages(self) -> pd.Series:
-        return self.relatives.loc[self.responses.models, "lineage"]
+    lineages: pd.Series
 
     @cached_property
     def answers(self) -> Responses:
@@ -42,7 +38,8 @@ class Case:
         return estimate_abilities(self.answers, self.bank).round(8)
 
     def among(self, models: pd.Index) -> "Case":
-        return replace(self, responses=self.responses.select(models=models))
+        responses = self.responses.select(models=models)
+        return Case(responses, self.bank, self.lineages[responses.models])
 
     def simulated(self, seed: int = 0) -> "Case":
         """The same models at the same abilities, answering independently as the bank says."""
@@ -58,8 +55,8 @@ class Fold:
 
 
 def load_cases(clean: CleanData, results: Results, names: Iterable[str]) -> dict[str, Case]:
-    relatives = clean.models()[["lineage"]]
-    return {name: Case(clean.responses(name), results.bank(name), relatives) for name in names}
+    lineages, matrices = clean.models()["lineage"], {name: clean.responses(name) for name in names}
+    return {name: Case(one, results.bank(name), lineages[one.models]) for name, one in matrices.items()}
 
 
 def cross_fit(cases: Mapping[str, Case]) -> dict[str, list[Fold]]:

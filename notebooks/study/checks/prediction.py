@@ -1,6 +1,5 @@
 """Judging a bank by what it predicts: hidden answers, other benchmarks, and planted parameters."""
 
-import warnings
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -9,15 +8,15 @@ from scipy.stats import rankdata
 
 from irtbench.ability.scoring import estimate_abilities
 from irtbench.bank.bank import MODELS, Bank
-from irtbench.calibration.calibrate import calibrate
-from irtbench.errors import InputError, IrtbenchWarning
+from irtbench.errors import InputError
 from irtbench.irt.simulate import random_abilities, simulate_responses
 from irtbench.parallel import run_tasks, task_seeds
-from irtbench.resampling import bootstrap_weights, percentile_interval
-from irtbench.responses import Responses, require_binary
+from irtbench.resampling import sample_and_resamples
+from irtbench.responses import Responses
+from study.calibration.banks import fit_curves
 from study.checks.cases import Case, Fold
 from study.datasets import DATASETS
-from study.intervals import bootstrap_rows, mean_of_replicates, percentile_table
+from study.intervals import bootstrap_statistics, from_resamples, mean_of_replicates
 from study.workspace import CleanData
 
 HIDDEN_SHARE = 0.2
@@ -29,11 +28,9 @@ LEAST_CORRELATION = 0.8
 _ORDERS = {"difficulty": "b", "slope": "a"}
 
 
-def hide_cells(
-    responses: Responses, *, seed: int, share: float = HIDDEN_SHARE
-) -> tuple[Responses, Responses]:
-    """The same matrix twice: without a random share of its cells, and with those alone."""
-    hidden = np.random.default_rng(seed).random(responses.shape) < share
+def hide_cells(responses: Responses, *, seed: int) -> tuple[Responses, Responses]:
+    """The same matrix twice: without a random fifth of its cells, and with those alone."""
+    hidden = np.random.default_rng(seed).random(responses.shape) < HIDDEN_SHARE
     seen = responses.replace(values=np.where(hidden, np.float32("nan"), responses.values))
     unseen = responses.replace(values=np.where(hidden, responses.values, np.float32("nan")))
     return seen, unseen
@@ -84,10 +81,10 @@ def rank_prediction(case: Case, outcomes: pd.DataFrame, *, n_draws: int) -> pd.D
         [case.abilities["theta"], case.responses.accuracy(), case.answers.accuracy()], axis=1
     )
     table = pd.concat([predictors, outcomes], axis=1, join="inner").dropna()
-    values, labels = table.to_numpy(), [*outcomes.columns, "mean"]
+    labels = [*outcomes.columns, "mean"]
 
-    def statistics(rows: np.ndarray) -> dict:
-        correlations = np.corrcoef(rankdata(values[rows], axis=0).T)[:3, 3:]
+    def statistics(rows: pd.DataFrame) -> dict:
+        correlations = np.corrcoef(rankdata(rows.to_numpy(), axis=0).T)[:3, 3:]
         ability, accuracy, same_items = np.column_stack([correlations, correlations.mean(axis=1)])
         named = {
             "ability": ability,
@@ -99,22 +96,17 @@ def rank_prediction(case: Case, outcomes: pd.DataFrame, *, n_draws: int) -> pd.D
             (label, name): row[number] for number, label in enumerate(labels) for name, row in named.items()
         }
 
-    draws = [statistics(rows) for rows in bootstrap_rows(case.lineages[table.index], n_draws, seed=0)]
-    correlations = percentile_table(statistics(np.arange(len(table))), draws)
+    correlations = bootstrap_statistics(statistics, table, case.lineages, n_draws=n_draws)
     return correlations.rename_axis(["outcome", "statistic"]).assign(models=len(table))
 
 
-def separate_ability_gain(
-    first: Responses, second: Responses, *, model: str = "1pl", n_draws: int = 200, seed: int = 0
-) -> pd.DataFrame:
+def separate_ability_gain(first: Responses, second: Responses, *, n_draws: int = 200) -> pd.DataFrame:
     """The AUC on a hidden fifth of the cells with one `shared` ability, with `separate` ones, and the `gain`.
 
-    The comparison is that of Desai et al. (arXiv 2609.08812).
-    Only models in both are used. The 95% intervals resample items within each benchmark, without refitting.
-    The 1PL also gains when one benchmark merely spreads the models more widely. The 2PL does not.
+    The comparison is that of Desai et al. (arXiv 2609.08812). It is by a 1PL, which also gains when one
+    benchmark merely spreads the models more widely. Only models in both are used. The 95% intervals resample
+    items within each benchmark, without refitting.
     """
-    for part in (first, second):
-        require_binary(part, "The area under the ROC curve")
     models = first.models.intersection(second.models)
     if len(models) < 2:
         raise InputError(f"The benchmarks have {len(models)} models in common. Check that their names agree.")
@@ -122,34 +114,20 @@ def separate_ability_gain(
         part.select(models=models).to_frame().add_prefix(f"{number}:")
         for number, part in enumerate((first, second))
     ]
-    seen, hidden = hide_cells(Responses.from_frame(pd.concat(frames, axis=1)), seed=seed)
-    separate = pd.concat([_chances(seen.select(items=frame.columns), model) for frame in frames], axis=1)
+    seen, hidden = hide_cells(Responses.from_frame(pd.concat(frames, axis=1)), seed=0)
+    parts = [seen.select(items=frame.columns) for frame in frames]
+    shared, *own = (predict(one, _fit(one, "1pl")) for one in (seen, *parts))
+    separate = pd.concat(own, axis=1)
     scored = hidden.select(models=separate.dropna().index, items=separate.columns)
     rows, columns = np.nonzero(scored.values >= 0)
     right = scored.values[rows, columns] == 1
-    areas = [
-        weighted_auc(chances.loc[scored.models, scored.items].to_numpy()[rows, columns], right)
-        for chances in (_chances(seen, model), separate)
-    ]
-    item_weights = np.hstack(
-        [
-            bootstrap_weights(
-                scored.items.intersection(frame.columns).to_series(), n_draws, seed=seed + number
-            )
-            for number, frame in enumerate(frames)
-        ]
-    )
-    everything = np.ones(len(scored.items))
-    draws = np.array([[area(weights[columns]) for area in areas] for weights in [everything, *item_weights]])
-    draws = np.column_stack([draws, draws[:, 1] - draws[:, 0]])
-    low, high = percentile_interval(draws[1:])
-    return pd.DataFrame(
-        {"estimate": draws[0], "low": low, "high": high}, index=["shared", "separate", "gain"]
-    )
-
-
-def _chances(seen: Responses, model: str) -> pd.DataFrame:
-    return predict(seen, calibrate(seen, model, filter_items=False))
+    items = (scored.items.intersection(frame.columns).to_series() for frame in frames)
+    weights = np.hstack([sample_and_resamples(one, n_draws, seed=seed) for seed, one in enumerate(items)])
+    areas = pd.DataFrame()
+    for name, chances in {"shared": shared, "separate": separate}.items():
+        area = weighted_auc(chances.loc[scored.models, scored.items].to_numpy()[rows, columns], right)
+        areas[name] = [area(by_item[columns]) for by_item in weights]
+    return from_resamples(areas.assign(gain=areas["separate"] - areas["shared"]))
 
 
 def recovery_curve(folds: Mapping[str, list[Fold]], sizes: tuple[int, ...]) -> pd.DataFrame:
@@ -222,6 +200,4 @@ def _real(training: Responses, test: Responses, sizes: list[int], seed: int) -> 
 
 
 def _fit(responses: Responses, model: str) -> Bank:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r".*(models are too few|difficulties are rough)", IrtbenchWarning)
-        return calibrate(responses, model, filter_items=False)
+    return fit_curves(responses, model, filter_items=False)

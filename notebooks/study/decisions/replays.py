@@ -23,7 +23,7 @@ from irtbench.sampling.replay import plan, replay, replay_models
 from irtbench.sampling.sampled_test import AccuracyTest
 from study.accuracy import forward
 from study.calibration.banks import default_bank
-from study.short_tests import AGENTS, LATER, make_cell
+from study.short_tests import AGENTS, LATER, covers, make_cell
 from study.workspace import CleanData
 
 ALL_AGENTS = "all_agents"
@@ -33,7 +33,6 @@ GAPS = ["0-2", "2-5", "5-10", "10+"]
 MARGINS = (0.05, 0.03)
 EPOCHS = {"terminal_bench": 5, "math500": 8}
 BUDGET = 0.15  # of the cost of the agent's full run
-_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -163,7 +162,14 @@ def epochs(responses: Responses, n_epochs: int, n_runs: int) -> pd.DataFrame:
         rival = replay(AccuracyTest(responses.items, margin=margin), trials.mean(axis=2), seeds)
         episodes = {"episodes": ours["n_items"], "whole_episodes": n_epochs * rival["n_items"]}
         tables.append(
-            pd.DataFrame({"margin": margin, "model": models, "coverage": _holds(ours, truth), **episodes})
+            pd.DataFrame(
+                {
+                    "margin": margin,
+                    "model": models,
+                    "coverage": covers(ours["low"], ours["high"], truth),
+                    **episodes,
+                }
+            )
         )
     return pd.concat(tables, ignore_index=True)
 
@@ -198,11 +204,10 @@ def budgets(clean: CleanData, n_runs: int) -> pd.DataFrame:
         test = AccuracyTest(field.bank, margin=None, budget=budget, seed=seed).run(
             replies.to_dict("index").get
         )
-        low, high = test.accuracy_interval
         rows.append(
             {
                 "model": model,
-                "coverage": low <= scores.mean() <= high,
+                "coverage": covers(*test.accuracy_interval, scores.mean()),
                 "bias": test.accuracy - scores.mean(),
                 "spent": test.cost / budget,
                 "failure_cost": prices[scores == 0].mean() / prices[scores == 1].mean(),
@@ -211,7 +216,7 @@ def budgets(clean: CleanData, n_runs: int) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def summarise(runs: pd.DataFrame, by: list[str], lineages: pd.Series, n_draws: int) -> pd.DataFrame:
+def summarise_decisions(runs: pd.DataFrame, by: list[str], lineages: pd.Series, n_draws: int) -> pd.DataFrame:
     """Means by group and statistic, with limits from resampling the lineages of the models in each run.
 
     Races have no one model, and are resampled themselves. Where all runs agree, so do all resamples, so the
@@ -232,13 +237,10 @@ def summarise(runs: pd.DataFrame, by: list[str], lineages: pd.Series, n_draws: i
         means = means.assign(**_further(values, means, weights))
         low, high = means.iloc[1:].quantile([0.025, 0.975]).to_numpy()
         table = pd.DataFrame({"estimate": means.iloc[0], "low": low, "high": high})
-        shares = table.index.isin(values.select_dtypes(bool).columns)
-        table["low"] = np.where(
-            shares, np.fmin(table["low"], (table["estimate"] - 3 / len(part)).clip(0)), table["low"]
-        )
-        table["high"] = np.where(
-            shares, np.fmax(table["high"], (table["estimate"] + 3 / len(part)).clip(upper=1)), table["high"]
-        )
+        for share in values.select_dtypes(bool):
+            estimate, low, high = table.loc[share]
+            table.loc[share, "low"] = np.fmin(low, max(estimate - 3 / len(part), 0))
+            table.loc[share, "high"] = np.fmax(high, min(estimate + 3 / len(part), 1))
         table.loc["runs"] = len(part)
         tables[labels] = table
     return pd.concat(tables, names=[*by, "statistic"]).round(4)
@@ -260,9 +262,8 @@ def run_all(clean: CleanData, sizes: SimpleNamespace) -> dict[str, pd.DataFrame]
     """A table of estimates for each kind of decision, by `field` first."""
     names = [*sizes.fields, *EPOCHS]
     tables: dict[str, list[pd.DataFrame]] = {}
-    for name, found in zip(
-        names, run_tasks(partial(_replay_field, clean, sizes), names, label="Fields"), strict=True
-    ):
+    parts = run_tasks(partial(_replay_field, clean, sizes), names, label="Fields")
+    for name, found in zip(names, parts, strict=True):
         for kind, runs in found.items():
             tables.setdefault(kind, []).append(runs.assign(field=name))
     lineages = clean.models()["lineage"]
@@ -277,7 +278,7 @@ def run_all(clean: CleanData, sizes: SimpleNamespace) -> dict[str, pd.DataFrame]
     by_gap, joined["gate_edge"] = joined["gate"].drop(columns="edge"), joined["gate"].drop(columns="gap")
     joined["gate"] = pd.concat([by_gap, by_gap.assign(gap="any")], ignore_index=True)
     return {
-        kind: summarise(runs, ["field", *labels.get(kind, [])], lineages, sizes.draws)
+        kind: summarise_decisions(runs, ["field", *labels.get(kind, [])], lineages, sizes.draws)
         for kind, runs in joined.items()
     }
 
@@ -296,7 +297,3 @@ def _replay_field(clean: CleanData, sizes: SimpleNamespace, name: str) -> dict[s
     if name == forward.NEW_AGENTS:
         found["budget"] = budgets(clean, sizes.budgeted)
     return found
-
-
-def _holds(runs: pd.DataFrame, truth: np.ndarray) -> pd.Series:
-    return (runs["low"] - _ROUNDING <= truth) & (truth <= runs["high"] + _ROUNDING)

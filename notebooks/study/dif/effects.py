@@ -1,7 +1,5 @@
 """How many items show DIF, between regimes and between known groups, and what it does to held-out models."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 
@@ -9,7 +7,8 @@ from irtbench.invariance.mantel_haenszel import mantel_haenszel
 from irtbench.invariance.protocol import MIN_PER_GROUP, Findings, effect_correlation, examine_groups
 from irtbench.parallel import run_tasks, task_seeds
 from irtbench.responses import Responses
-from study.dif.regimes import MAIN, Population, architectures, describe_clustering, find_populations
+from study.datasets import for_each
+from study.dif.regimes import Population, architectures, describe_clustering, find_populations
 from study.intervals import flagged_shares, summarise_runs
 from study.workspace import CleanData
 
@@ -76,7 +75,7 @@ def _count_flags(found: Findings, n_folds: int) -> pd.DataFrame:
     shares = class_c_shares(
         found.discovery, found.groups, found.lineages, found.dif.strata, n_folds, found.min_per_group
     )
-    return pd.concat([pd.DataFrame({"estimate": sizes}), shares])
+    return pd.concat([pd.DataFrame({"estimate": sizes}), shares]).rename_axis("statistic")
 
 
 def regime_flags(
@@ -84,27 +83,15 @@ def regime_flags(
 ) -> pd.DataFrame:
     """By analysis: sizes, class-C shares, and the items left in class C when families are the unit."""
     tasks = {name: (findings[name], one.score(name)) for one in populations.values() for name in one.tests}
-    tables = run_tasks(partial(_regime_flags, families, n_folds), tasks.values(), label="shares")
-    return pd.concat(tables, keys=list(tasks), names=["analysis", "statistic"])
 
+    def flags(task: tuple[Findings, pd.Series | None]) -> pd.DataFrame:
+        found, score = task
+        table = _count_flags(found, n_folds)
+        by_family = liu_test(found.discovery, found.groups, families, score)
+        table.loc["family_c_items", "estimate"] = (by_family["robust_category"] == "C").sum()
+        return table
 
-def _regime_flags(families: pd.Series, n_folds: int, task: tuple[Findings, pd.Series | None]) -> pd.DataFrame:
-    found, score = task
-    table = _count_flags(found, n_folds)
-    by_family = liu_test(found.discovery, found.groups, families, score)
-    table.loc["family_c_items", "estimate"] = (by_family["robust_category"] == "C").sum()
-    return table
-
-
-def item_effects(findings: dict[str, Findings]) -> pd.DataFrame:
-    """Every item's effect and classes in the main analyses, and its effect among evaluation models."""
-    columns = ["delta", "se", "robust_se", *_RULES.values()]
-    tables = {
-        name: found.dif.items[columns].assign(evaluation_delta=found.replication.items["delta"])
-        for name, found in findings.items()
-        if name in MAIN
-    }
-    return pd.concat(tables, names=["analysis"])
+    return for_each("analysis", flags, tasks)
 
 
 def known_groups(models: pd.DataFrame) -> dict[str, tuple[pd.Series, tuple[str, str]]]:
@@ -130,60 +117,31 @@ def known_group_flags(
     `with_regimes` correlates the regimes' item effects among discovery models with the groups' among
     evaluation models, so that the two share no noise.
     """
-    contrasts = known_groups(models)
-    task = partial(_known_flags, population, name, regimes, models["lineage"], n_folds, n_draws)
-    tables = run_tasks(task, contrasts.values(), label="known groups")
-    return pd.concat(tables, keys=list(contrasts), names=["contrast", "statistic"])
-
-
-def _known_flags(
-    population: Population,
-    name: str,
-    regimes: Findings,
-    lineages: pd.Series,
-    n_folds: int,
-    n_draws: int,
-    contrast: tuple[pd.Series, tuple[str, str]],
-) -> pd.DataFrame:
-    score = population.score(name)
+    test, score, lineages = population.tests[name], population.score(name), models["lineage"]
     held_out = population.regimes.models["held_out"]
-    found = examine_groups(
-        population.tests[name], *contrast, held_out, lineages=lineages, score=score, n_draws=0
-    )
-    table = _count_flags(found, n_folds)
-    table.loc["with_regimes"] = effect_correlation(
-        regimes.dif, found.replication, found.evaluation, found.groups, lineages, n_draws=n_draws, seed=0
-    )
-    return table
 
+    def flags(contrast: tuple[pd.Series, tuple[str, str]]) -> pd.DataFrame:
+        found = examine_groups(test, *contrast, held_out, lineages=lineages, score=score, n_draws=0)
+        table = _count_flags(found, n_folds)
+        table.loc["with_regimes"] = effect_correlation(
+            regimes.dif, found.replication, found.evaluation, found.groups, lineages, n_draws=n_draws, seed=0
+        )
+        return table
 
-def gap_table(findings: dict[str, Findings]) -> pd.DataFrame:
-    return pd.concat({name: found.gaps for name, found in findings.items()}, names=["analysis"])
-
-
-def replication_table(findings: dict[str, Findings]) -> pd.DataFrame:
-    """The correlation of item effects between discovery and evaluation models."""
-    rows = {name: found.correlation for name, found in findings.items()}
-    return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "low", "high"]).rename_axis(
-        "analysis"
-    )
+    return for_each("contrast", flags, known_groups(models))
 
 
 def other_splits(clean: CleanData, *, n_runs: int, seed: int) -> pd.DataFrame:
     """The main analyses again from the start, with other splits of the models and items."""
-    return summarise_runs(
-        pd.concat(run_tasks(partial(_one_split, clean), task_seeds(seed, n_runs))), "analysis"
-    )
 
+    def split(one_seed: int) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"analysis": name, **describe_clustering(population.regimes), **describe_findings(found)}
+            for population in find_populations(clean, seed=one_seed, main_only=True).values()
+            for name, found in population.examine(lineages=None, n_draws=0, seed=one_seed).items()
+        )
 
-def _one_split(clean: CleanData, seed: int) -> pd.DataFrame:
-    rows = []
-    for population in find_populations(clean, seed=seed, main_only=True).values():
-        for name, found in population.examine(lineages=None, n_draws=0, seed=seed).items():
-            rows.append(
-                {"analysis": name, **describe_clustering(population.regimes), **describe_findings(found)}
-            )
-    return pd.DataFrame(rows)
+    return summarise_runs(pd.concat(run_tasks(split, task_seeds(seed, n_runs))), "analysis")
 
 
 def describe_findings(found: Findings) -> dict[str, float]:

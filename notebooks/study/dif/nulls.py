@@ -9,7 +9,6 @@ from scipy.special import expit
 from sklearn.metrics import adjusted_rand_score
 
 from irtbench.answers import Answers
-from irtbench.errors import InputError
 from irtbench.invariance.mantel_haenszel import DELTA_PER_LOGIT
 from irtbench.invariance.protocol import find_regimes, run_protocol
 from irtbench.irt.simulate import random_abilities, random_bank
@@ -17,7 +16,7 @@ from irtbench.parallel import run_tasks, task_seeds
 from irtbench.responses import Responses
 from study.dif.effects import large_share, liu_test
 from study.dif.regimes import Population, describe_clustering
-from study.intervals import summarise_runs
+from study.intervals import coin_groups, summarise_runs
 
 _CUBIC_TERMS = 4
 _RIDGE = 0.1  # keeps the curve of a constant item finite
@@ -48,8 +47,6 @@ class Continuum:
 
     @classmethod
     def fit(cls, profile: pd.DataFrame, sizes: pd.Series, n_abilities: int) -> "Continuum":
-        if not 1 <= n_abilities <= profile.shape[1]:
-            raise InputError(f"n_abilities must lie between 1 and the {profile.shape[1]} domains.")
         sizes = sizes.loc[profile.columns]
         score = np.average(profile, axis=1, weights=sizes)
         angles = np.arcsin(np.sqrt(profile.to_numpy()))
@@ -105,8 +102,7 @@ def random_groups(population: Population, lineages: pd.Series, *, n_runs: int, s
 def _random_run(population: Population, lineages: pd.Series, seed: int) -> pd.DataFrame:
     models = population.regimes.models
     lineages = lineages.loc[models.index[~models["held_out"]]]
-    codes, names = pd.factorize(lineages, sort=True)
-    groups = pd.Series(np.random.default_rng(seed).integers(2, size=len(names))[codes], lineages.index)
+    groups = coin_groups(lineages, seed)
     rows = []
     for name, test in population.tests.items():
         items = liu_test(test, groups, lineages, population.score(name))

@@ -139,15 +139,10 @@ def architectures(models: pd.DataFrame) -> pd.Series:
     return name.where(name.isin(ARCHITECTURES) | name.isna(), "other")
 
 
-def regime_summaries(
-    regimes: dict[str, Regimes], models: pd.DataFrame, *, n_refits: int, n_draws: int, seed: int
+def describe_regimes(
+    regimes: Regimes, models: pd.DataFrame, *, n_refits: int, n_draws: int, seed: int
 ) -> pd.DataFrame:
-    """Each population's clustering in figures, with lineage-bootstrap limits. The notebook explains them."""
-    tables = run_tasks(partial(_summary, models, n_refits, n_draws, seed), regimes.values())
-    return pd.concat(tables, keys=list(regimes), names=["population"])
-
-
-def _summary(models: pd.DataFrame, n_refits: int, n_draws: int, seed: int, regimes: Regimes) -> pd.DataFrame:
+    """A population's clustering in figures, with limits from resampling lineages."""
     held_out, lineages = regimes.models["held_out"], models["lineage"].loc[regimes.models.index]
     counts = {
         "k": regimes.estimator.n_regimes_,

@@ -18,7 +18,7 @@ from irtbench.parallel import run_tasks, task_seeds
 from irtbench.resampling import sample_and_resamples
 from irtbench.responses import Responses
 from study.drift.subtasks import short_architectures
-from study.intervals import flagged_shares, mean_of_replicates, percentile_table
+from study.intervals import coin_groups, flagged_shares, from_resamples, mean_of_replicates
 from study.sources.matrices import BBH_ITEMS
 from study.workspace import CleanData
 
@@ -47,6 +47,11 @@ class ItemSample:
     groups: pd.DataFrame
     lineages: pd.Series
     bank: Bank
+
+    @property
+    def middling(self) -> pd.Series:
+        """Whether each item is neither trivial nor hopeless."""
+        return self.responses.item_accuracy().between(*SAFE_ACCURACY)
 
     def labels(self, contrast: str) -> pd.Series:
         return self.groups.loc[self.responses.models, contrast].dropna()
@@ -108,14 +113,13 @@ def compare_all(
     samples: dict[str, ItemSample], contrasts: Collection[str], n_folds: int
 ) -> dict[tuple[str, str], Contrast]:
     """Every contrast on every data set, by their names."""
-    keys = [(name, contrast) for name in samples for contrast in contrasts]
-    tasks = [(samples[name], contrast) for name, contrast in keys]
-    return dict(zip(keys, run_tasks(partial(_compare, n_folds), tasks, label="contrasts"), strict=True))
-
-
-def _compare(n_folds: int, task: tuple[ItemSample, str]) -> Contrast:
-    sample, contrast = task
-    return compare_groups(sample.responses, sample.labels(contrast), sample.lineages, n_folds)
+    tasks = {
+        (name, contrast): (sample.responses, sample.labels(contrast), sample.lineages)
+        for name, sample in samples.items()
+        for contrast in contrasts
+    }
+    found = run_tasks(lambda task: compare_groups(*task, n_folds), tasks.values(), label="contrasts")
+    return dict(zip(tasks, found, strict=True))
 
 
 def control(sample: ItemSample, kind: str, n_runs: int) -> pd.DataFrame:
@@ -135,8 +139,7 @@ def _control_run(sample: ItemSample, kind: str, seed: int) -> dict[str, float]:
     lineages = sample.lineages[groups.index]
     responses = sample.responses.select(models=groups.index)
     if kind == "placebo":
-        codes, names = pd.factorize(lineages, sort=True)
-        groups = pd.Series(np.random.default_rng(seed).integers(2, size=len(names))[codes], groups.index)
+        groups = coin_groups(lineages, seed)
     else:
         theta = estimate_abilities(responses, sample.bank, method="eap")["theta"]
         responses = simulate_responses(sample.bank, theta, seed=seed)
@@ -150,7 +153,7 @@ def item_anchors(sample: ItemSample, tests: dict[str, pd.DataFrame]) -> pd.DataF
     """
     table = pd.concat(tests).groupby("item", sort=False).agg({"gap": "max", "flagged": "any"})
     stable = (table["gap"] < SAFE_GAP) & ~table["flagged"]
-    return table.round(4).assign(safe=stable & _middling(sample))
+    return table.round(4).assign(safe=stable & sample.middling)
 
 
 def sealed_check(sample: ItemSample, safe: pd.Series, n_draws: int) -> pd.Series:
@@ -170,13 +173,9 @@ def sealed_check(sample: ItemSample, safe: pd.Series, n_draws: int) -> pd.Series
         members = weights * member.to_numpy()
         squares += (members @ residuals) ** 2 / np.maximum(members.sum(axis=1, keepdims=True), 1)
     drift = pd.DataFrame(np.sqrt(squares), columns=sample.sealed.items)
-    ratios = drift.loc[:, safe].mean(axis=1) / drift.loc[:, _middling(sample) & ~safe].mean(axis=1)
-    ratio = percentile_table({"ratio": ratios[0]}, ratios[1:].dropna().to_frame("ratio")).loc["ratio"]
+    ratios = drift.loc[:, safe].mean(axis=1) / drift.loc[:, sample.middling & ~safe].mean(axis=1)
+    ratio = from_resamples(ratios.to_frame()).iloc[0]
     return pd.Series({"items": len(safe), "safe": safe.sum(), "sealed_models": len(models), **ratio})
-
-
-def _middling(sample: ItemSample) -> pd.Series:
-    return sample.responses.item_accuracy().between(*SAFE_ACCURACY)
 
 
 def bbh_item_drift(clean: CleanData, *, n_folds: int, n_runs: int) -> pd.DataFrame:

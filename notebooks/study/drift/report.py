@@ -289,8 +289,8 @@ def anchors(results: Results) -> dict[str, Tex]:
     return {
         "drift.arc.safe": number(check.loc["arc", "safe"]),
         "drift.gsm.safe": number(check.loc["gsm8k", "safe"]),
-        "drift.arc.reserved": cell(check.loc["arc"]),
-        "drift.gsm.reserved": cell(check.loc["gsm8k"]),
+        "drift.arc.sealed": cell(check.loc["arc"]),
+        "drift.gsm.sealed": cell(check.loc["gsm8k"]),
     }
 
 

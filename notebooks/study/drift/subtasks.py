@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import DataFrameGroupBy
 
 from irtbench.errors import InputError
 from irtbench.invariance.drift import GROUPINGS, MIN_MODELS, CellFits, fit_cells
@@ -74,7 +75,7 @@ def load_sample(clean: CleanData, benchmark: str) -> Sample:
     """Models in the sixteen cells that have every subtask. As in the study, no lineage is held back."""
     scores = clean.table(f"subtasks_{benchmark}").dropna()
     models = _in_cells(clean.models().loc[scores.index])
-    if not (models.groupby(list(GROUPINGS), observed=True).size() >= MIN_MODELS).any():
+    if not (_by_cell(models).size() >= MIN_MODELS).any():
         raise InputError(
             f"No cohort and architecture has {MIN_MODELS} models with a score on every {benchmark} subtask. "
             "If data_raw/results/ holds part of a download, complete it or remove it."
@@ -89,17 +90,21 @@ def cell_counts(clean: CleanData, sample: Sample) -> pd.DataFrame:
     """
     scored = clean.table(f"subtasks_{sample.benchmark}").index
     listings = _in_cells(clean.table("listings_v2").query("model in @scored"))
-    lineages = sample.models.groupby(list(GROUPINGS), observed=True)["lineage"]
+    lineages = _by_cell(sample.models)["lineage"]
     incomplete = _in_cells(clean.models().loc[scored.difference(sample.scores.index)])
     columns = {
-        "listings": listings.groupby(list(GROUPINGS), observed=True).size(),
+        "listings": _by_cell(listings).size(),
         "models": lineages.size(),
-        "incomplete": incomplete.groupby(list(GROUPINGS), observed=True).size(),
+        "incomplete": _by_cell(incomplete).size(),
         "lineages": lineages.nunique(),
         "effective_lineages": lineages.agg(lambda cell: effective_lineages(cell.value_counts())),
     }
     table = pd.DataFrame({name: column.reindex(CELLS, fill_value=0) for name, column in columns.items()})
     return table.assign(fitted=table["models"] >= MIN_MODELS)
+
+
+def _by_cell(models: pd.DataFrame) -> DataFrameGroupBy:
+    return models.groupby(list(GROUPINGS), observed=True)
 
 
 def _in_cells(models: pd.DataFrame) -> pd.DataFrame:
@@ -111,10 +116,9 @@ def _in_cells(models: pd.DataFrame) -> pd.DataFrame:
 
 def study_fits(sample: Sample) -> CellFits:
     """A joint Beta-2PL at precision 10 in each cell that is large enough."""
-    cells = sample.models.groupby(list(GROUPINGS), observed=True)
     fits = {
         cell: fit_beta_joint(sample.scores.loc[models.index]).subtasks
-        for cell, models in cells
+        for cell, models in _by_cell(sample.models)
         if len(models) >= MIN_MODELS
     }
     table = pd.concat(fits, names=GROUPINGS).unstack(sort=False)
@@ -130,12 +134,6 @@ def _one_draw(a: pd.DataFrame, b: pd.DataFrame) -> CellFits:
 def cell_tables(fits: CellFits) -> dict[str, pd.DataFrame]:
     """All sixteen rows of difficulties and of discriminations. A cell too small to fit stays empty."""
     return {name: fits.table(parameter).reindex(CELLS) for name, parameter in FILES.items()}
-
-
-def long_table(fits: dict[str, CellFits]) -> pd.DataFrame:
-    """`a` and `b`, with one row per benchmark, cell and subtask."""
-    tables = {name: pd.DataFrame({p: fit.table(p).stack() for p in "ab"}) for name, fit in fits.items()}
-    return pd.concat(tables, names=["benchmark", *GROUPINGS, "subtask"])
 
 
 def published_fits(clean: CleanData, benchmark: str) -> CellFits:
@@ -228,7 +226,7 @@ def rival_table(sample: Sample, n_draws: int) -> pd.DataFrame:
     models = sample.models
     fits = _replicates(sample, n_draws)
     cells = fits[0].cells
-    sizes = models.groupby(list(GROUPINGS), observed=True).size().loc[cells].to_numpy()
+    sizes = _by_cell(models).size().loc[cells].to_numpy()
     lineage_null = sample.fit(replicates="lineage null", n_draws=n_draws)
     checks = {"All models": fits, "Null that keeps lineages": [*fits[:2], lineage_null]}
     for name, kept in (

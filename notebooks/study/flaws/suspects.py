@@ -9,9 +9,10 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from irtbench.irt.suspects import flaw_signals, item_evidence, suspicion
-from irtbench.resampling import percentile_interval, sample_and_resamples
+from irtbench.resampling import sample_and_resamples
 from irtbench.responses import Responses
-from study.intervals import shares
+from study.checks.prediction import weighted_auc
+from study.intervals import from_resamples, shares
 from study.workspace import CleanData
 
 # Set before any label was compared with a signal. A set that says nothing about a signal leaves its weight.
@@ -88,18 +89,14 @@ def detection(scores: pd.DataFrame, labels: pd.DataFrame, *, n_draws: int) -> pd
     counts = sample_and_resamples(scores.index.to_series(), n_draws, seed=0)
     values = {}
     for rule, score in scores.items():
-        everything, flawed, wrong_key = (
-            _count_by_score(score, counts * kind)
-            for kind in (1, *labels[["flawed", "wrong_key"]].to_numpy().T)
-        )
-        values[rule, "auc_flawed"] = _auc(flawed, everything - flawed)
-        values[rule, "auc_wrong_key"] = _auc(wrong_key, everything - wrong_key)
-        values[rule, "precision"] = _precision(flawed, everything)
+        for label in ("flawed", "wrong_key"):
+            area = weighted_auc(score.to_numpy(), labels[label].to_numpy())
+            values[rule, f"auc_{label}"] = np.array([area(weights) for weights in counts])
+        flawed = _count_by_score(score, counts * labels["flawed"].to_numpy())
+        values[rule, "precision"] = _precision(flawed, _count_by_score(score, counts))
     for statistic in ("auc_flawed", "auc_wrong_key", "precision"):
         values[GAIN, statistic] = values[HELD_OUT, statistic] - values[DIFFICULTY, statistic]
-    table = pd.DataFrame(values).rename_axis(columns=["rule", "statistic"])
-    low, high = percentile_interval(table.to_numpy()[1:])
-    return pd.DataFrame({"estimate": table.iloc[0], "low": low, "high": high})
+    return from_resamples(pd.DataFrame(values)).rename_axis(["rule", "statistic"])
 
 
 def precision_curves(scores: pd.DataFrame, labels: pd.DataFrame, lengths: range) -> pd.DataFrame:
@@ -127,12 +124,6 @@ def _count_by_score(score: pd.Series, counts: np.ndarray) -> np.ndarray:
     order = np.argsort(-score.to_numpy(), kind="stable")
     starts = np.flatnonzero(np.diff(score.to_numpy()[order], prepend=np.inf))
     return np.add.reduceat(counts[:, order], starts, axis=1)
-
-
-def _auc(positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
-    above = positive.cumsum(axis=1) - positive / 2
-    with np.errstate(invalid="ignore"):
-        return (above * negative).sum(axis=1) / (positive.sum(axis=1) * negative.sum(axis=1))
 
 
 def _precision(positive: np.ndarray, everything: np.ndarray, length: int = TOP) -> np.ndarray:

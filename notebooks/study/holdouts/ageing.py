@@ -1,13 +1,11 @@
 """What a bank's age, or a model's distance beyond it, costs a prediction and the sampled test."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from irtbench.bank.bank import Bank
-from irtbench.parallel import run_tasks
 from irtbench.responses import Responses
 from irtbench.sampling.predictor import with_predictor
 from irtbench.sampling.replay import replay_models
@@ -19,18 +17,13 @@ from study.workspace import CleanData
 
 CUT = pd.Timestamp("2024-05-01")
 OLD, FRESH, WEAK, RENEWED, REFITTED = "old", "fresh", "recent but weak", "renewed", "refitted"
-METHODS = DEFAULT_CURVES, ONE_PARAMETER, SAMPLED = ("filtered curves", "unfiltered 1PL", "sampled test")
+DEFAULT_CURVES, ONE_PARAMETER, SAMPLED = ("filtered curves", "unfiltered 1PL", "sampled test")
 STRONG = 0.95  # a model is strong if its accuracy is above this quantile of the oldest bank's models
 RECENT_MODELS = 20
 _FIRST_AGENTS = 20
 ADAPTIVE_CURVES = "filtered curves, adaptive"
-DISTANCES = {
-    "within": 0,
-    "0 to 5": 5,
-    "5 to 10": 10,
-    "10 to 20": 20,
-    "over 20": 100,
-}  # the most points of each
+# Each band's upper edge, in points of accuracy above the bank's best model.
+DISTANCES = {"within": 0, "0 to 5": 5, "5 to 10": 10, "10 to 20": 20, "over 20": 100}
 
 
 def population(clean: CleanData, benchmark: str) -> pd.DataFrame:
@@ -66,19 +59,6 @@ def banks_by_age(earlier: pd.DataFrame, ages: Iterable[int]) -> dict[tuple[str, 
     return banks
 
 
-def leaderboard_ageing(
-    clean: CleanData, benchmarks: Sequence[str], *, ages: Sequence[int], runs: int, n_draws: int
-) -> pd.DataFrame:
-    """By `bank`, `age` and `method`: tests of 100 items, of the models evaluated from the cut on.
-
-    The `renewed` bank is the oldest, renewed from 20 recent models. `coverage_strong` is among strong models.
-    """
-    parts = run_tasks(partial(_age, clean, ages, runs), benchmarks, label="Ageing banks")
-    return summarise(
-        pd.concat(parts, keys=benchmarks, names=["benchmark"]), clean.models()["lineage"], n_draws
-    )
-
-
 def bank_sizes(clean: CleanData, benchmarks: Sequence[str], ages: Sequence[int]) -> pd.DataFrame:
     """The number of `models` in each bank of `leaderboard_ageing`."""
     sizes = {
@@ -89,7 +69,11 @@ def bank_sizes(clean: CleanData, benchmarks: Sequence[str], ages: Sequence[int])
     return pd.Series(sizes).rename_axis(["benchmark", "bank", "age"]).to_frame("models")
 
 
-def _age(clean: CleanData, ages: Sequence[int], runs: int, benchmark: str) -> pd.DataFrame:
+def leaderboard_ageing(benchmark: str, clean: CleanData, ages: Sequence[int], runs: int) -> pd.DataFrame:
+    """By `bank`, `age` and `method`: tests of 100 items, of the models evaluated from the cut on.
+
+    The `renewed` bank is the oldest, renewed from 20 recent models. `coverage_strong` is among strong models.
+    """
     responses = clean.responses(benchmark, include_sealed=True)
     late, earlier = late_and_earlier(population(clean, benchmark))
     tested = responses.select(models=late.index)
@@ -137,22 +121,13 @@ def quarterly_replay(clean: CleanData, *, runs: int, n_draws: int) -> pd.DataFra
     return summarise(table, agents["lineage"], n_draws).loc[AGENTS]
 
 
-def beyond_the_bank(clean: CleanData, benchmarks: Sequence[str], *, runs: int, n_draws: int) -> pd.DataFrame:
+def beyond_the_bank(benchmark: str, clean: CleanData, runs: int) -> pd.DataFrame:
     """By `distance` and `method`: held-out models of every strength, on the bank of the weaker half.
 
     The distance is in points of accuracy above the bank's best model. Not every benchmark has every distance.
     """
-    parts = run_tasks(partial(_by_distance, clean, runs), benchmarks, label="Distances")
-    return summarise(
-        pd.concat(parts, keys=benchmarks, names=["benchmark"]), clean.models()["lineage"], n_draws
-    )
-
-
-def _by_distance(clean: CleanData, runs: int, benchmark: str) -> pd.DataFrame:
-    training, everyone = (
-        make_cell(clean, benchmark, STRONGER).training,
-        clean.responses(benchmark, include_sealed=True),
-    )
+    training = make_cell(clean, benchmark, STRONGER).training
+    everyone = clean.responses(benchmark, include_sealed=True)
     sealed = everyone.models[clean.models().loc[everyone.models, "sealed"]]
     tested = everyone.select(models=sealed if len(sealed) else everyone.models.difference(training.models))
     table = _three_tests(training, tested, runs)

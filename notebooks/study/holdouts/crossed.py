@@ -12,7 +12,6 @@ The package caps ability at 6, which strong models reach on a weak bank, so here
 Every arm's variance is raised until it matches the arm's squared errors on the bank's own models.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -24,12 +23,11 @@ from irtbench.ability.accuracy import benchmark_chances
 from irtbench.ability.scoring import estimate_abilities
 from irtbench.bank.bank import Bank
 from irtbench.bank.curves import LIMIT
-from irtbench.parallel import run_tasks
 from irtbench.resampling import Z
 from irtbench.responses import Responses
 from study.calibration.banks import fit_curves
 from study.intervals import group_folds
-from study.short_tests import STRONGER, as_runs, make_cell, outcomes, repeated, summarise
+from study.short_tests import STRONGER, as_runs, make_cell, outcomes, repeated, sample_of
 from study.workspace import CleanData
 
 FACTORS = ["curves", "filters", "selection", "correction"]
@@ -47,19 +45,13 @@ def describe_slopes(bank: Bank) -> pd.Series:
     return pd.Series({"items": len(a), "median": a.median(), "largest": a.max(), "negative": (a < 0).mean()})
 
 
-def slope_controls(clean: CleanData, benchmarks: Sequence[str], *, runs: int, n_draws: int) -> pd.DataFrame:
+def slope_controls(benchmark: str, clean: CleanData, runs: int) -> pd.DataFrame:
     """Is it slopes that fail on stronger models, or badly estimated ones? By `slopes` and `correction`.
 
     Each control is a 2PL of all items, on random items. `positive` raises every slope to at least a quarter
     of the 1PL's. `shrunk` then moves it halfway to the 1PL's, in logarithms. `all strengths` is fitted to
     weak and strong models alike, none of them related to the one tested. `borrowed` takes only its slopes.
     """
-    parts = run_tasks(partial(_controls, clean, runs), benchmarks, label="Slopes")
-    table = pd.concat(parts, keys=benchmarks, names=["benchmark"])
-    return summarise(table, clean.models()["lineage"], n_draws)
-
-
-def _controls(clean: CleanData, runs: int, benchmark: str) -> pd.DataFrame:
     cell, everyone = make_cell(clean, benchmark, STRONGER), clean.responses(benchmark)
     fit = partial(fit_curves, filter_items=False)
 
@@ -76,22 +68,19 @@ def _controls(clean: CleanData, runs: int, benchmark: str) -> pd.DataFrame:
     # Sealed lineages are in no bank. Without a seal, each half of the tested models needs its own.
     lineages = cell.models["lineage"]
     n_parts = 2 if cell.tested.models.isin(everyone.models).any() else 1
-    halves, parts = group_folds(lineages[cell.tested.models], 2, seed=0) % n_parts, []
-    borrowed = []
+    halves = group_folds(lineages[cell.tested.models], 2, seed=0) % n_parts
+    borrowed, all_strengths = [], []
     for _, half in halves.groupby(halves):
-        training = everyone.select(
-            models=everyone.models[~lineages[everyone.models].isin(lineages[half.index])]
-        )
-        wide, tested = fit(training, "2pl"), cell.tested.select(models=half.index)
-        parts.append(test(wide, training, tested, runs // n_parts))
+        unrelated = everyone.models[~lineages[everyone.models].isin(lineages[half.index])]
+        training, tested = everyone.select(models=unrelated), cell.tested.select(models=half.index)
+        wide = fit(training, "2pl")
+        all_strengths.append(test(wide, training, tested, runs // n_parts))
         # Its slopes alone, in the weak bank's unit, and with the weak models' shares of right answers.
         slopes = shared * (wide.items["a"] / fit(training, "1pl").items["a"]).clip(lower=_LEAST_SLOPE)
-        borrowed.append(
-            test(with_slopes(free, slopes, cell.training), cell.training, tested, runs // n_parts)
-        )
-    return pd.concat(
-        found | {BORROWED: pd.concat(borrowed), ALL_STRENGTHS: pd.concat(parts)}, names=["slopes"]
-    )
+        bank = with_slopes(free, slopes, cell.training)
+        borrowed.append(test(bank, cell.training, tested, runs // n_parts))
+    found |= {BORROWED: pd.concat(borrowed), ALL_STRENGTHS: pd.concat(all_strengths)}
+    return pd.concat(found, names=["slopes"])
 
 
 def with_slopes(bank: Bank, slopes: pd.Series, training: Responses) -> Bank:
@@ -124,8 +113,7 @@ class Arm:
         self.bank, self.selection, self.items = bank, selection, training.items
         self.length = min(length, len(bank) - 1)
         self.in_bank = self.items.get_indexer(bank.items.index)
-        rng = np.random.default_rng(0)
-        home = training.select(models=rng.permutation(training.models)[:_HOME_MODELS])
+        home = sample_of(training, _HOME_MODELS)
         self.form = self._fixed_list(home) if selection == FIXED else None
         rows = repeated(home, _HOME_MODELS if selection == RANDOM else 1)
         answers, truth = home.values[rows], home.accuracy().to_numpy()[rows]

@@ -66,10 +66,9 @@ _SERIES = r"^(.+?)(?:[-_][\dx.]+[bB](?:[-_].*)?)?$"
 
 def load_swebench(raw: Path, name: str, account: Accounting) -> Collection:
     """Submissions by task. A task's domain is its repository."""
-    lines = (raw / "agents" / "swebench_verified.jsonl").read_text(encoding="utf-8").splitlines()
-    rows = [json.loads(line) for line in lines]
+    rows = _json_lines(raw / "agents" / "swebench_verified.jsonl")
     table = pd.DataFrame([row["responses"] for row in rows], index=[row["subject_id"] for row in rows])
-    account.read(name, len(lines))
+    account.read(name, len(rows))
     account.kept(name, len(table))
     return _swebench_collection(name, table)
 

@@ -8,7 +8,7 @@ import pandas as pd
 from irtbench.errors import InputError
 from study.datasets import DATASETS
 from study.sources import scores
-from study.sources.models import cohort, declared_parents, describe_grouping, model_table
+from study.sources.models import cohort, declared_parents, model_table
 from study.sources.pinned import fetch_sources, read_manifest
 from study.sources.released_results import published_tables
 from study.sources.synthetic import simulate_collection
@@ -71,23 +71,22 @@ def describe_datasets(clean: CleanData) -> pd.DataFrame:
     rows = {}
     for name, frame in frames.items():
         members = models.loc[frame.index]
-        lineages, families = describe_grouping(members["lineage"]), describe_grouping(members["family"])
+        lineages, families = members["lineage"].value_counts(), members["family"].value_counts()
         all_zero = frame.sum(axis=1) == 0
+        hashes = pd.util.hash_pandas_object(frame[~all_zero], index=False)
         rows[name] = {
             "models": len(frame),
             "columns": frame.shape[1],
-            "lineages": lineages["groups"],
-            "singleton_share": lineages["singleton_share"],
-            "largest_lineage_share": lineages["largest_share"],
-            "families": families["groups"],
-            "largest_family_share": families["largest_share"],
+            "lineages": len(lineages),
+            "singleton_share": (lineages == 1).sum() / len(frame),
+            "largest_lineage_share": lineages.max() / len(frame),
+            "families": len(families),
+            "largest_family_share": families.max() / len(frame),
             "sealed_lineage_share": members.groupby("lineage")["sealed"].first().mean(),
             "sealed_models": members["sealed"].sum(),
             "flagged_models": members["flagged"].sum(),
             "all_zero_rows": all_zero.sum(),
-            "other_duplicate_rows": pd.util.hash_pandas_object(frame[~all_zero], index=False)
-            .duplicated()
-            .sum(),
+            "other_duplicate_rows": hashes.duplicated().sum(),
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("dataset")
 

@@ -138,14 +138,3 @@ def assign_lineages(models: pd.DataFrame, parents: Iterable[tuple[str, str]]) ->
 def is_sealed(lineage: str) -> bool:
     """Whether the lineage is held back until a method is committed. Its name's hash alone decides."""
     return int(hashlib.sha256(lineage.encode()).hexdigest(), 16) % 1000 < 1000 * SEALED_SHARE
-
-
-def describe_grouping(groups: pd.Series) -> dict[str, float]:
-    """How a grouping divides the models: the count, and the shares alone and in the largest group."""
-    sizes = groups.value_counts()
-    return {
-        "models": len(groups),
-        "groups": len(sizes),
-        "singleton_share": (sizes == 1).sum() / len(groups),
-        "largest_share": sizes.max() / len(groups),
-    }
