@@ -10,8 +10,8 @@ from scipy.spatial.distance import cosine
 
 import irtbench
 from irtbench import Responses
-from irtbench.irt.suspects import reading_list
 from irtbench.screening.blind import excess_over_chance
+from irtbench.screening.reading_list import reading_list
 from irtbench.screening.saturation import saturation
 from study.flaws.removal import accuracy_without_random
 

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from irtbench import InputError, Responses
-from irtbench.irt.suspects import WEIGHTS
+from irtbench.screening.reading_list import WEIGHTS
 from study.flaws import suspects
 from study.flaws.removal import blind_shares
 from study.flaws.suspects import bug_statistics

@@ -5,8 +5,8 @@ import pandas as pd
 from scipy import stats
 
 from irtbench import blind_items
-from irtbench.irt.suspects import accuracy_without
 from irtbench.responses import Responses
+from irtbench.screening.reading_list import accuracy_without
 from study.intervals import bootstrap_statistics, mean_of_replicates, shares
 
 _RANDOM_REMOVALS = 10

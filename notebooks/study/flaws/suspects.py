@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
-from irtbench.irt.suspects import flaw_signals, item_evidence, suspicion
 from irtbench.resampling import sample_and_resamples
 from irtbench.responses import Responses
+from irtbench.screening.reading_list import flaw_signals, item_evidence, suspicion
 from study.checks.prediction import weighted_auc
 from study.intervals import from_resamples, shares
 from study.workspace import CleanData

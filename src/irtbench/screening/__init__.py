@@ -1,1 +1,1 @@
-"""Blind items, copies, erratic models, saturation and SMART. Suspect items are in `irt.suspects`."""
+"""What is wrong with a benchmark: suspect, blind and copied items, erratic models, saturation and SMART."""

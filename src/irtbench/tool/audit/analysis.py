@@ -21,11 +21,12 @@ from irtbench.comparison.ranks import standings
 from irtbench.errors import InputError, IrtbenchWarning, counted, name_some, warn
 from irtbench.invariance.groups import group_labels, require_group
 from irtbench.irt.dependence import residuals
-from irtbench.irt.suspects import accuracy_without, model_strength, reading_list
+from irtbench.irt.suspects import model_strength
 from irtbench.responses import Responses, require_responses, row_counts
 from irtbench.screening.blind import blind_items
 from irtbench.screening.copies import find_copies
 from irtbench.screening.erratic_models import judge_fit
+from irtbench.screening.reading_list import accuracy_without, reading_list
 from irtbench.screening.saturation import oriented, saturation
 from irtbench.screening.smart import Encoder, similar_items
 
