@@ -88,6 +88,11 @@ def test_planted_faults_are_found_among_fifteen_models(draw):
     assert topics(audit, "check") == {"model-copies", "misfit"}
 
 
+def test_a_correlation_of_zero_does_not_lean_backwards_by_rounding(draw):
+    items = audit_of(draw(15, 300, spread=0)).items
+    assert set(items.loc[items["correlation"].abs() < 1e-12, "status"]) == {""}
+
+
 def test_planted_faults_are_found_among_many_models(draw):
     table = draw(600, 150)
     table[["q1", "q2"]] = 1 - table[["q1", "q2"]]

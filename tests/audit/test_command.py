@@ -29,6 +29,13 @@ def test_the_page_the_findings_and_the_tables_agree(irtbench, answers):
     assert items["domain"].tolist() == list("xyz") * 20
 
 
+def test_the_leaderboard_rounds_its_limits_once(irtbench):
+    pd.DataFrame([np.arange(100) < 96, np.arange(100) < 50], ["a", "b"], dtype=int).to_csv("quiz.csv")
+    assert irtbench("audit", "quiz.csv", "--layout", "wide", "--tables", "out").status == 0
+    low, high = 100 * pd.read_csv("out/models.csv").loc[0, ["accuracy_low", "accuracy_high"]]
+    assert f"{low:.1f}–{high:.1f}%" in Path("report.html").read_text(encoding="utf-8")
+
+
 def test_the_order_of_rows_and_columns_does_not_change_a_byte(irtbench, answers):
     answers.iloc[::-1, ::-1].to_csv("reversed.csv")
     for name in ("quiz", "reversed"):

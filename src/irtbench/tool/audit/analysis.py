@@ -162,7 +162,7 @@ def _screen_items(responses: Responses, lineages: pd.Series | None) -> pd.DataFr
         BACKWARDS: items["suspect"],
         # With a large error, only a negative correlation is surely low, and that hints at a wrong key.
         FLAT: (upper < low) & (items["se"] < low),
-        LEANS: (items["correlation"] < 0) & (items["strong"] < items["weak"]),
+        LEANS: (items["correlation"].round(9) < 0) & (items["strong"] < items["weak"]),
     }
     status = np.select(list(rules.values()), list(rules), default="")
     items = items.drop(columns="suspect").assign(status=status)

@@ -207,7 +207,7 @@ def _leaderboards(audit: Audit) -> Results:
     notes = models["fit"], np.where(models["twin"].notna(), "near-copy", ""), map(bounds.get, models["range"])
     models["notes"] = [", ".join(filter(None, row)) for row in zip(*notes, strict=True)]
     models["rank_range"] = models[["rank_low", "rank_high"]].astype(float).to_numpy().tolist()
-    models["interval"] = models[["accuracy_low", "accuracy", "accuracy_high"]].to_numpy().tolist()
+    models["interval"] = (100 * models[["accuracy_low", "accuracy", "accuracy_high"]]).to_numpy().tolist()
     for number, rows in models.groupby("linked_group") if audit.n_linked_groups > 1 else [(None, models)]:
         informative = {
             "answered": (rows["answered"] < len(audit.items)).any(),

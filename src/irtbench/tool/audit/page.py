@@ -9,7 +9,6 @@ from importlib.resources import files
 from typing import Any
 
 import matplotlib as mpl
-import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -127,7 +126,7 @@ def _lay_out(table: Table) -> tuple[list[tuple[str, bool]], list[Markup]]:
         if name == "rank_range":
             cells = [_rank_range(*ends) for ends in values]
         elif name == "interval":
-            cells = [_interval(*shares) for shares in values]
+            cells = [_interval(*points) for points in values]
         elif style:
             cells = [_number(format(value, style), value) for value in values.astype(float)]
         else:
@@ -148,10 +147,9 @@ def _rank_range(low: float, high: float) -> str:
     return _number(f"{low:,.0f}" if low == high else f"{low:,.0f}–{high:,.0f}", (low + high) / 2)
 
 
-def _interval(*shares: float) -> str:
+def _interval(low: float, at: float, high: float) -> str:
     """In percent, with a bar. It sorts by its width."""
-    low, at, high = np.round(100 * np.array(shares), 2)
-    bar = f'<span class="bar" style="--low:{low};--at:{at};--high:{high}"></span>'
+    bar = f'<span class="bar" style="--low:{low:.2f};--at:{at:.2f};--high:{high:.2f}"></span>'
     return _number(f"{low:.1f}–{high:.1f}%{bar}", high - low)
 
 
