@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from statsmodels.stats.proportion import proportion_confint
@@ -216,7 +216,11 @@ def test_a_twin_is_found_through_the_sketch_of_a_long_test(draw):
     assert set(audit_of(table).models["twin"].dropna().index) == {"rerun", "simulated-1"}
 
 
+USABLE = np.array([[1, 1, 0.5, 0], [0, 1, np.nan, 1], [0, 0, 0, 1]])
+
+
 @settings(max_examples=40)
+@example(USABLE)
 @given(
     arrays(
         float,
@@ -228,7 +232,9 @@ def test_a_twin_is_found_through_the_sketch_of_a_long_test(draw):
 def test_any_small_matrix_is_audited_or_refused_by_name(values):
     try:
         audit = audit_of(pd.DataFrame(values))
-    except InputError:
+    except InputError as error:
+        assert re.search("needs at least 2|nothing to rank them by", str(error))
+        assert not np.array_equal(values, USABLE)
         return
     assert not any("nan" in said(audit, topic) for topic in audit.findings["topic"])
     assert len(audit.models) == len(values)
