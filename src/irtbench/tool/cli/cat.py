@@ -8,13 +8,13 @@ import math
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+import irtbench
 from irtbench.errors import InputError, counted, warn
 from irtbench.tool.cli.options import (
     Data,
@@ -38,7 +38,6 @@ from irtbench.tool.cli.output import (
 if TYPE_CHECKING:
     import pandas as pd
 
-    from irtbench.bank.bank import Bank
     from irtbench.tool.live.benchmark import Benchmark
     from irtbench.tool.live.program import Program
     from irtbench.tool.live.saved_test import Answer, LiveTest, SavedTest
@@ -50,18 +49,13 @@ _TRACE_HEADERS = ("step,item,response,probability,", "step,item,response,theta,s
 _INTERRUPTED = 130
 _LONGEST_TIMEOUT = 10**6
 _WIDEST_MARGIN = 50
-_LIKE_A_SHARE = 0.1
+_LIKE_A_SHARE = 0.1  # so few points were probably meant as a share
 
 Goal = dict[str, Any]  # the settings that the user gave, as the test's class takes them
+Preset = Literal["default", "atlas", "fluid"]
 
 
 # The options
-
-
-class Preset(StrEnum):
-    default = "default"
-    atlas = "atlas"
-    fluid = "fluid"
 
 
 @dataclass(frozen=True)
@@ -132,7 +126,7 @@ def cat(
         margin=as_share(margin, "--margin"),
         within=as_share(within, "--within"),
         se=se,
-        preset=preset and preset.value,
+        preset=preset,
         epochs=epochs,
         min_items=min_items,
         max_exposure=max_exposure,
@@ -205,11 +199,11 @@ def load_benchmark(
     """Read the bank, the ids and the baseline, and make sure that no output would replace them."""
     from irtbench.bank.matching import match_items, preferences
     from irtbench.tool.live.benchmark import Benchmark, one_run, read_ids
-    from irtbench.tool.readers.banks import load_bank
 
-    # The saved test and the exposure log refuse to replace any other kind of file. A trace may serve as ids.
-    check_outputs({"--trace": live.trace}, [live.bank, live.ids, baseline])
-    bank = None if live.bank is None else load_bank(live.bank)
+    if live.trace:  # The saved test and the exposure log need no such check: they refuse any other file.
+        check_outputs({"--trace": live.trace}, [live.bank, live.ids, baseline])
+        _check_trace(live.trace)
+    bank = None if live.bank is None else irtbench.load_bank(live.bank)
     for warning in bank.warnings if bank else ():
         warn(f"When the bank was fitted: {warning}")
     scoring: dict[str, Any] = {"metric": live.metric, "filter": live.filter, "threshold": live.threshold}
@@ -224,20 +218,18 @@ def load_benchmark(
 
 def _new_test(benchmark: "Benchmark", saved: "SavedTest | None", goal: Goal) -> Any:
     """A test of accuracy, of ability or against a gate, which has asked nothing."""
-    from irtbench import AccuracyTest, AdaptiveTest, GateTest
-
     bank, settings = benchmark.bank, dict(goal)
     if not _is_published(goal):
         settings |= benchmark.scoring | {"baseline": benchmark.baseline_scores}
         if "within" in goal:
-            return GateTest(bank=bank, **settings)
+            return irtbench.GateTest(bank=bank, **settings)
         were_whole = bool(saved and saved.answers and saved.settings.get("epochs", 1) == 1)
         settings["epochs"] = benchmark.epochs(goal.get("epochs"), as_one_answer=were_whole)
     if bank and _is_for_ability(goal):
-        return AdaptiveTest(bank, **settings)
+        return irtbench.AdaptiveTest(bank, **settings)
     if goal.get("margin") == 0:
         settings["margin"] = None
-    return AccuracyTest(bank or benchmark.items, **settings)
+    return irtbench.AccuracyTest(bank or benchmark.items, **settings)
 
 
 def _print_plan(live: Live, benchmark: "Benchmark", goal: Goal) -> None:
@@ -333,8 +325,6 @@ class Run:
 
         out = live.out or Path(f"{stem}.json")
         check_outputs({"--out": out, "--exposure-log": live.exposure_log, "--trace": live.trace})
-        if live.trace:
-            _check_trace(live.trace)
         if live.exposure_log:
             check_exposure_log(live.exposure_log)
         new = SavedTest.blank(self.name, command, bank)
@@ -400,15 +390,14 @@ def _check_trace(path: Path) -> None:
     import pyarrow.parquet
 
     check_table_path(path)
-    if not path.is_file() or not path.stat().st_size:
-        return
-    try:
-        header = ",".join(pyarrow.parquet.read_schema(path).names)
-    except (ValueError, OSError):
-        with path.open(errors="replace") as file:
-            header = file.readline(1000).replace("\t", ",")
-    if not header.startswith(_TRACE_HEADERS):
-        raise InputError(f"{path} exists and is not a trace: delete it, or choose another --trace.")
+    if path.is_file() and path.stat().st_size:
+        try:
+            header = ",".join(pyarrow.parquet.read_schema(path).names)
+        except (ValueError, OSError):
+            with path.open(errors="replace") as file:
+                header = file.readline(1000).replace("\t", ",")
+        if not header.startswith(_TRACE_HEADERS):
+            raise InputError(f"{path} exists and is not a trace: delete it, or choose another --trace.")
 
 
 # The report
@@ -456,24 +445,24 @@ def _result(run: Run) -> "pd.DataFrame":
     return pd.DataFrame([row], pd.Index([run.saved.model], name="model"))
 
 
-def _ability(test: Any, bank: "Bank") -> dict[str, Any]:
+def _ability(test: Any, bank: "irtbench.Bank") -> dict[str, Any]:
     import pandas as pd
 
     from irtbench.ability.person_fit import person_fit
     from irtbench.ability.scorecard import percentiles
-    from irtbench.responses import Responses
 
     low, high = test.interval
     row = {"theta": test.theta, "se": test.se, "low": low, "high": high, "range": test.range}
     row["percentile"] = percentiles(pd.Series([test.theta]), bank.known("theta")).item()
     scores = test.trace.groupby("item")["response"].first().dropna()
     if scores.isin([0, 1]).all() and scores.index.isin(bank.items.index).any():
-        row["lz"] = person_fit(Responses([scores], ["model"], scores.index), bank)["lz"].item()
+        row["lz"] = person_fit(irtbench.Responses([scores], ["model"], scores.index), bank)["lz"].item()
     return row
 
 
 def _report(run: Run, result: "pd.DataFrame") -> None:
     from irtbench.ability.suitability import ERRATIC_LZ
+    from irtbench.tool.live.harness_and_inspect import warn_of_other_filters
 
     row, for_ability = result.iloc[0], _is_for_ability(run.goal)
     if run.live.format == Format.table:
@@ -494,24 +483,9 @@ def _report(run: Run, result: "pd.DataFrame") -> None:
         say(f"The model is {row['range']} what these items measure, so theta is only a bound.")
     if _is_published(run.goal):
         say("A published test rests on the bank's curves, and its accuracy is only a prediction.")
-    _warn_of_format(run.saved)
+    warn_of_other_filters(run.saved)
     if "baseline" in row:
         say(_verdict(row, run.goal.get("within"), run.benchmark.higher_is_better))
-
-
-def _warn_of_format(saved: "SavedTest") -> None:
-    """As `score` does, where another of the harness's filters finds many more right answers."""
-    import pandas as pd
-
-    from irtbench.bank.matching import format_differences
-    from irtbench.responses import Responses
-
-    if answers := [one for one in saved.answers if one.other_filters]:
-        others = pd.DataFrame([one.other_filters for one in answers]).mean().to_frame(saved.model)
-        protocol = saved.protocol | {"other_filters": others.to_dict("index")}
-        asked = Responses([[one.correct or 0 for one in answers]], [saved.model], range(len(answers)))
-        for sentence in format_differences(asked.replace(protocol=protocol)):
-            warn(f"On the items asked: {sentence}")
 
 
 def _verdict(row: "pd.Series", within: float | None, higher_is_better: bool) -> str:

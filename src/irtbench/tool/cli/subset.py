@@ -1,13 +1,20 @@
+"""`irtbench subset`: a fixed or a random form, and the file with which the harness runs it."""
+
 import json
 import secrets
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from irtbench.errors import InputError
-from irtbench.tool.cli.options import FormatOption, IdsOption, OptionalBankOption, TrustIdsOption
+from irtbench.tool.cli.options import (
+    FormatOption,
+    IdsOption,
+    OptionalBankOption,
+    TrustIdsOption,
+    flag,
+    option,
+)
 from irtbench.tool.cli.output import Format, check_outputs, print_table, save_table, say
 
 if TYPE_CHECKING:
@@ -16,32 +23,18 @@ if TYPE_CHECKING:
     from irtbench.bank.bank import Bank
 
 _ITEMS = 100
-_STYLES = {"probability": ".5f"}
 
 
 def subset(
     bank: OptionalBankOption = None,
-    items: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help=f"How many items. Default: {_ITEMS}, or all if fewer."),
-    ] = None,
-    random: Annotated[
-        bool,
-        typer.Option("--random", help="Draw the items, so that `score --form` gives any model's accuracy."),
-    ] = False,
-    seed: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Seed of --random. Default: a new one.")
-    ] = None,
+    items: Annotated[int | None, option("N", f"How many items. Default: {_ITEMS} at most.", min=1)] = None,
+    random: Annotated[bool, flag("--random", "Draw the items, to score them with `score --form`.")] = False,
+    seed: Annotated[int | None, option("N", "Seed of --random. Default: a new one.", min=0)] = None,
     ids: IdsOption = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A .csv, .tsv or .parquet file. Default: print the form."),
-    ] = None,
-    samples: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the ids as JSON for `lm_eval --samples FILE`.")
-    ] = None,
+    out: Annotated[Path | None, option("FILE", "A .csv, .tsv or .parquet file. Default: print it.")] = None,
+    samples: Annotated[Path | None, option("FILE", "Write the ids for `lm_eval --samples FILE`.")] = None,
     task: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The lm_eval task for --samples. Default: the bank's.")
+        str | None, option("NAME", "The lm_eval task for --samples. Default: the bank's.")
     ] = None,
     trust_ids: TrustIdsOption = False,
     format: FormatOption = Format.table,
@@ -51,8 +44,11 @@ def subset(
     With --random, `irtbench score --form` then gives accuracy, with an interval that holds for any model.
     Without, the form has the bank's most useful items first, and `irtbench score` gives estimates alone.
     """
+    from irtbench.ability.forms import short_form
     from irtbench.files import write_text
+    from irtbench.sampling.random_forms import random_form
     from irtbench.tool.live.benchmark import all_items, read_ids
+    from irtbench.tool.live.form_file import form_table
     from irtbench.tool.readers.banks import load_bank
 
     if task and not samples:
@@ -64,15 +60,10 @@ def subset(
     check_outputs({"--out": out, "--samples": samples}, [bank, ids])
     loaded = None if bank is None else load_bank(bank)
     if loaded is not None and not random:
-        from irtbench.ability.forms import short_form
-
         form = short_form(loaded, items or min(_ITEMS, len(loaded)))
         table = loaded.items.loc[form, ["a", "b", "c"]].rename_axis("item")
         summary = f"Chose {len(table):,} of the bank's {len(loaded):,} items. For intervals, give --random."
     else:
-        from irtbench.sampling.random_forms import random_form
-        from irtbench.tool.live.form_file import form_table
-
         benchmark = loaded or read_ids(Path(ids or ""))
         size, seed = len(all_items(benchmark)), secrets.randbelow(10**9) if seed is None else seed
         table = form_table(random_form(benchmark, items or min(_ITEMS, size), seed=seed), benchmark, seed)
@@ -83,7 +74,9 @@ def subset(
     by_task = _doc_ids(loaded, list(table.index), task, trust_ids) if samples else {}
     if out is None:
         readable = random and format == Format.table
-        print_table(table[["step", "probability"]] if readable else table, format, styles=_STYLES)
+        print_table(
+            table[["step", "probability"]] if readable else table, format, styles={"probability": ".5f"}
+        )
     else:
         _save(table, out)
     say(summary)
@@ -119,11 +112,14 @@ def _save(table: "pd.DataFrame", out: Path) -> None:
 
 
 def _doc_ids(bank: "Bank | None", form: list[str], task: str | None, trust_ids: bool) -> dict[str, list[int]]:
+    """The value for `lm_eval --samples`, which mislabels documents unless their ids are sorted."""
     from irtbench.tool.live.benchmark import check_protocol
-    from irtbench.tool.live.harness_and_inspect import bank_tasks, samples
+    from irtbench.tool.live.harness_and_inspect import bank_tasks, locate
 
     tasks = [task] if task else bank_tasks(bank)
-    by_task = samples(form, tasks)
+    by_task: dict[str, list[int]] = {}
+    for name, doc_id in sorted(locate(form, tasks)):
+        by_task.setdefault(name, []).append(doc_id)
     if task and list(by_task) != [task]:
         raise InputError("The item ids name their own tasks: leave out --task.")
     check_protocol(bank, {"task": tasks}, trust_ids=trust_ids)

@@ -80,10 +80,10 @@ class Benchmark:
 
     @property
     def items(self) -> list[str]:
+        """The bank's or the ids; else the baseline's, if it was run on a part by choice; else the task's."""
         listed = self.listed
-        is_open = self.bank is None and self.ids is None
-        whole = self.task.items if self.task and is_open else None
-        if whole and (listed is None or self._baseline_gap or len(listed) >= _NEARLY_ALL * len(whole)):
+        whole = self.task.items if self.task and not (self.bank or self.ids) else None
+        if whole and (listed is None or self._why_partial or len(listed) >= _NEARLY_ALL * len(whole)):
             return whole
         if listed is None:
             raise InputError("Say which items there are: give --bank BANK, or --ids FILE with one id a line.")
@@ -136,7 +136,7 @@ class Benchmark:
         """The `metric` or `filter` asked for; else the baseline's, the bank's, a usual one or the first."""
         if (asked := getattr(self, option)) is not None and asked not in offered:
             raise InputError(f"No {option} is {asked!r}. Choose --{option} from {name_some(offered)}.")
-        baselines = self._baselines(option)
+        baselines = self._baseline_values(option)
         if baselines and set(baselines).isdisjoint(offered) and not self.trust_ids:
             raise InputError(
                 f"The baseline was scored by {option} {name_some(baselines)}, but the task has "
@@ -162,26 +162,24 @@ class Benchmark:
                     "of them. The result is for those."
                 )
         elif self.bank and self.bank.ids_verified is False and not self.trust_ids:
-            warn(
-                f"The item ids of bank {self.bank.name!r} have not been verified against any dataset's order."
-            )
-        elif (why := self._baseline_gap) and not (self.bank or self.ids):
+            warn(f"The item ids of bank {self.bank.name!r} are not verified against any dataset's order.")
+        elif (why := self._why_partial) and not (self.bank or self.ids):
             raise InputError(f"The baseline cannot say which items there are: {why}. Give --bank or --ids.")
         if (scores := whole.baseline_scores) is not None and (lacking := scores.isna().sum()):
             warn(f"The baseline has no score on {counted(lacking, 'item')}, which widens the limits.")
         elif self.baseline is not None and self.baseline.models[0] in self.baseline.incomplete:
-            raise InputError(f"The baseline may be an older run: {self._baseline_gap}. Name the run to use.")
+            raise InputError(f"The baseline may be an older run: {self._why_partial}. Name the run to use.")
         return whole
 
     @property
-    def _baseline_gap(self) -> str:
+    def _why_partial(self) -> str:
         """Why the baseline's items may be only some of the benchmark's, if they may."""
         if self.baseline is None:
             return ""
         is_sample = self.baseline.models[0] in self.baseline.protocol.get("sampled", [])
         return self.baseline.incomplete.get(self.baseline.models[0], "it is a short test" * is_sample)
 
-    def _baselines(self, key: str) -> list[str]:
+    def _baseline_values(self, key: str) -> list[str]:
         """The baseline's values for this part of the protocol, if it is a log."""
         protocol = {} if self.baseline is None else self.baseline.protocol
         return list(map(str, as_list(protocol.get(key)))) if "source" in protocol else []
@@ -189,7 +187,7 @@ class Benchmark:
     def _check_baseline_against(self, task: Task) -> None:
         # The harness logs no template for an endpoint, which has its own.
         for key in ("source", "task", "shots", *([] if task.protocol.get("endpoint") else ["chat_template"])):
-            theirs, ours = self._baselines(key), list(map(str, as_list(task.protocol.get(key))))
+            theirs, ours = self._baseline_values(key), list(map(str, as_list(task.protocol.get(key))))
             if ours and not set(theirs) <= set(ours):
                 difference = f"The baseline has {key} {name_some(theirs)}, but the command {name_some(ours)}."
                 if key in ("source", "task") and not self.trust_ids:

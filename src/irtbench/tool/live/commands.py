@@ -7,9 +7,9 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from irtbench.errors import InputError
 
@@ -19,23 +19,13 @@ _SCRIPTS = {"lm_eval": HARNESS, "lm-eval": HARNESS, "inspect": INSPECT, "inspect
 # Launchers that find a program as the shell does, and those that bring an environment of their own.
 _ON_OUR_PATH = ("env", "srun", "nice", "nohup", "time", "timeout", "taskset", "numactl", "stdbuf")
 _WITH_AN_ENVIRONMENT = ("uvx", "uv", "poetry", "pixi", "pdm")
-_TAKES_A_NAME = (
-    "--from",
-    "--with",
-    "-w",
-    "--extra",
-    "--group",
-    "--project",
-    "-J",
-    "--job-name",
-    "-C",
-    "--python",
-)
+# Their options whose value may look like a program: uv's, and then srun's and env's.
+_TAKES_A_NAME = {"--from", "--with", "-w", "--extra", "--group", "--project", "--python"}
+_TAKES_A_NAME |= {"-J", "--job-name", "-C"}
 _NAMING_ARGUMENTS = ("peft", "delta", "pretrained", "model", "path", "engine")
 
 
-@dataclass(frozen=True)
-class ToolCommand:
+class ToolCommand(NamedTuple):
     """An `lm_eval` or `inspect eval` command. `python` starts that tool's Python, launcher included."""
 
     tool: str
@@ -100,6 +90,7 @@ def _python_of(script: str, launcher: list[str]) -> list[str]:
 
 
 def _interpreter(script: Path) -> str:
+    """The Python that the script's first lines name, or else the one beside it."""
     with contextlib.suppress(OSError, ValueError), script.open("rb") as file:
         if named := re.fullmatch(r'#!"?(/.*/python[0-9.]*)"?\s*', file.readline(4096).decode()):
             return named[1]
@@ -112,15 +103,13 @@ def _interpreter(script: Path) -> str:
 
 def model_name(command: Sequence[str]) -> str:
     """The tool's name for the model. Else the program and its script: any other word may be a key."""
-    line = " ".join(command)
     tool = find_tool(command)
-    patterns = [rf"(?:^|[\s,=]){key}=([^\s,;&]+)" for key in _NAMING_ARGUMENTS]
+    keys = _NAMING_ARGUMENTS if tool else ("pretrained", "model")
+    patterns = [rf"(?:^|[\s,=]){key}=([^\s,;&]+)" for key in keys]
     if tool and tool.tool == INSPECT:
         patterns.insert(0, r" --model[ =](\S+)")
     for pattern in patterns:
-        if (named := re.search(pattern, line)) and (
-            tool or "model=" in named[0] or "pretrained=" in named[0]
-        ):
+        if named := re.search(pattern, " ".join(command)):
             return without_credentials(named[1])
     command = _split_launcher(command)[1]
     words = [command[0]]
@@ -131,27 +120,25 @@ def model_name(command: Sequence[str]) -> str:
     return " ".join(words)
 
 
-HIDDEN = "***"
+# Secrets
+
+_HIDDEN = "***"
 _SHORTEST_SECRET = 6
 _SECRET_NAME = r"(?:key|token|secret|passw(?:or)?d|pwd|credentials?|authorization|auth|cookie|sig(?:nature)?)"
 _URL_PARTS = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=[?&])[\w.-]+=[^\s&'\"]+")
 _LIKE_A_SECRET = re.compile(
-    "|".join(
-        [
-            r"(?P<scheme>\b(?:Bearer|Basic) )[\w.~+/=-]{6,}",
-            rf"""(?P<name>{_SECRET_NAME}(?: provided)?\\?["']?\s?[:=]\s?\\?["']?)"""
-            r"""(?!Bearer |Basic )[^\s,;&"'\\]{6,}""",
-            r"\b(?:sk|pk|hf|gsk|xai|ghp)[-_][\w*-]{8,}",
-            r"\b(?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{20,}\b",
-        ]
-    ),
+    r"(?P<scheme>\b(?:Bearer|Basic) )[\w.~+/=-]{6,}"  # an Authorization header
+    rf"""|(?P<name>{_SECRET_NAME}(?: provided)?\\?["']?\s?[:=]\s?\\?["']?)"""  # a name such as api_key,
+    r"""(?!Bearer |Basic )[^\s,;&"'\\]{6,}"""  # and its value
+    r"|\b(?:sk|pk|hf|gsk|xai|ghp)[-_][\w*-]{8,}"  # a vendor's prefix
+    r"|\b(?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{20,}\b",  # a long run of letters and digits
     re.IGNORECASE,
 )
 
 
 def without_credentials(text: str) -> str:
     """The text without the user, password and query values of any URL in it."""
-    return _URL_PARTS.sub(HIDDEN, text)
+    return _URL_PARTS.sub(_HIDDEN, text)
 
 
 class Redactor:
@@ -180,6 +167,6 @@ class Redactor:
 
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
-            text = text.replace(secret, HIDDEN)
+            text = text.replace(secret, _HIDDEN)
         text = without_credentials(text)
-        return _LIKE_A_SECRET.sub(lambda found: (found["scheme"] or found["name"] or "") + HIDDEN, text)
+        return _LIKE_A_SECRET.sub(lambda found: (found["scheme"] or found["name"] or "") + _HIDDEN, text)

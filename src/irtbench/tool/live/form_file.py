@@ -1,8 +1,8 @@
 """A random form as a table, which says of itself what is needed to score it and to notice damage."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,8 +23,7 @@ _TOLERANCE = 1e-4
 _REFIT_TOLERANCE = 2e-3  # a bank that was fitted again to the same answers differs in its last digits
 
 
-@dataclass(frozen=True)
-class Form:
+class Form(NamedTuple):
     """`draws` has `step` and `probability`, by item. `benchmark` is the bank, or as many ids as it has."""
 
     draws: pd.DataFrame
@@ -62,8 +61,7 @@ def read_form(path: Path, bank: Bank | None) -> Form:
     table = _read_columns(open_sheet(path, (*_NUMBERS, *_TEXTS)))
     if table["version"].max() > VERSION:
         raise InputError(
-            f"{path} is a form of version {table['version'].max():g}, and this irtbench reads up to version "
-            f"{VERSION}. Upgrade irtbench to open it."
+            f"{path} is a form of version {table['version'].max():g}. Upgrade irtbench to open it."
         )
     draws = table.sort_values("step").set_index("item")
     stated = draws.iloc[0]

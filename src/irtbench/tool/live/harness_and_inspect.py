@@ -9,24 +9,24 @@ import fnmatch
 import json
 import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from irtbench.bank.bank import Bank
-from irtbench.errors import InputError, name_some
-from irtbench.responses import as_list
+from irtbench.bank.matching import format_differences
+from irtbench.errors import InputError, name_some, warn
+from irtbench.responses import Responses, as_list
 from irtbench.tool.live.benchmark import Benchmark, Task, check_protocol
 from irtbench.tool.live.commands import HARNESS, Redactor, ToolCommand, find_tool
 from irtbench.tool.live.program import NoAnswer, Process, Program
-from irtbench.tool.live.saved_test import Question
+from irtbench.tool.live.saved_test import Question, SavedTest
 from irtbench.tool.readers.choices import USUAL_METRICS
 from irtbench.tool.readers.logs import inspect as inspect_logs
 
-_DOCUMENT = re.compile(r"(?:(.+)/)?(0|[1-9][0-9]*)")
+_DOCUMENT = re.compile(r"(.+/)?(0|[1-9][0-9]*)")
 
 
 def make_program(
@@ -77,7 +77,7 @@ class Worker(Program):
 
     def _await_start(self, process: Process) -> None:
         try:
-            loaded = self._accepted(self._receive(process, timeout=None))
+            loaded = self._receive(process, timeout=None)
         except NoAnswer as problem:
             raise InputError(f"{self.tool} did not start: {problem}. Its own message is above.") from None
         if error := loaded.get("error"):
@@ -89,8 +89,8 @@ class Worker(Program):
         self._task = self._describe(loaded)
         self.protocol["threshold"] = self._benchmark.threshold
 
-    def _accepted(self, reply: dict[str, Any]) -> dict[str, Any]:
-        if "refusal" in reply:
+    def _receive(self, process: Process, timeout: float | None) -> dict[str, Any]:
+        if "refusal" in (reply := super()._receive(process, timeout)):
             raise InputError(f"This task cannot be tested: {reply['refusal']}.")
         return reply
 
@@ -118,9 +118,8 @@ class Harness(Worker):
     install = "It needs lm-eval 0.4.12 to 0.5 and the model's backend: pip install 'lm-eval[hf,api]<0.6'"
 
     def ask(self, question: Question, context: dict[str, Any]) -> dict[str, Any]:
-        self.start()
         item = question.item
-        task, doc_id = locate([item], self._tasks)[item]
+        ((task, doc_id),) = locate([item], self._tasks)
         reply = self._exchange({"item": item, "task": task, "doc_id": doc_id})
         scores = reply["scores"]
         filter = self._benchmark.pick("filter", list(scores), ["strict-match"])
@@ -138,10 +137,11 @@ class Harness(Worker):
 
     def _describe(self, loaded: dict[str, Any]) -> Task:
         sizes = loaded["sizes"]
+        # Of the tasks that were loaded, those that the bank or the ids name; or else all of them.
         listed = self._benchmark.listed or []
         named = bank_tasks(self._benchmark.bank) or [item.rpartition("/")[0] for item in listed]
         self._tasks = tasks = sorted(set(sizes).intersection(named) or sizes)
-        locate(listed[:1], tasks)
+        locate(listed[:1], tasks)  # refuses bare ids for several tasks
         prefixed = len(tasks) > 1 or any("/" in item for item in listed[:1])
         documents = {
             f"{task}/{k}" if prefixed else str(k): (task, k) for task in tasks for k in range(sizes[task])
@@ -164,30 +164,30 @@ class Harness(Worker):
         )
 
 
+def warn_of_other_filters(saved: SavedTest) -> None:
+    """As `score` does, where another of the harness's filters finds many more right answers."""
+    if answers := [one for one in saved.answers if one.other_filters]:
+        others = pd.DataFrame([one.other_filters for one in answers]).mean().to_frame(saved.model)
+        protocol = saved.protocol | {"other_filters": others.to_dict("index")}
+        asked = Responses([[one.correct or 0 for one in answers]], [saved.model], range(len(answers)))
+        for sentence in format_differences(asked.replace(protocol=protocol)):
+            warn(f"On the items asked: {sentence}")
+
+
 def bank_tasks(bank: Bank | None) -> list[str]:
     return [] if bank is None else as_list(bank.harness.get("task"))
 
 
-def locate(items: Iterable[str], tasks: list[str]) -> dict[str, tuple[str, int]]:
+def locate(items: list[str], tasks: list[str]) -> list[tuple[str, int]]:
     """Each item's task and `doc_id`. An id is `task/doc_id`, or a bare `doc_id` of the only task."""
-    items = list(items)
-    parsed = {item: parts for item in items if (parts := _DOCUMENT.fullmatch(item))}
-    if others := [item for item in items if item not in parsed]:
+    if others := [item for item in items if not _DOCUMENT.fullmatch(item)]:
         raise InputError(
             f"The item ids, such as {name_some(others, 3)}, are not the harness's doc_id numbers. "
             "Use a bank or a list made from the harness's logs."
         )
-    if len(tasks) != 1 and any(not parts[1] for parts in parsed.values()):
+    if len(tasks) != 1 and not all("/" in item for item in items):
         raise InputError("The ids do not say which task they belong to: name exactly one task.")
-    return {item: (parts[1] or tasks[0], int(parts[2])) for item, parts in parsed.items()}
-
-
-def samples(items: Iterable[str], tasks: list[str]) -> dict[str, list[int]]:
-    """The value for `lm_eval --samples`, which mislabels documents unless their ids are sorted."""
-    by_task = defaultdict(list)
-    for task, doc_id in sorted(locate(items, tasks).values()):
-        by_task[task].append(doc_id)
-    return dict(by_task)
+    return [(item.rpartition("/")[0] or tasks[0], int(item.rpartition("/")[2])) for item in items]
 
 
 class Inspect(Worker):
@@ -199,7 +199,7 @@ class Inspect(Worker):
     seconds_to_exit = 300  # Removing a sandbox's containers can take minutes.
 
     def ask(self, question: Question, context: dict[str, Any]) -> dict[str, Any]:
-        reply = self._accepted(self._exchange({"item": question.item, "epoch": question.epoch, **context}))
+        reply = self._exchange({"item": question.item, "epoch": question.epoch, **context})
         headline = inspect_logs.headline({"eval": self._header, "results": reply["results"]})
         by_reducer = reply["scores"]
         scores = inspect_logs.sample_scores(

@@ -150,7 +150,7 @@ class Process:
                 os.killpg(self._child.pid, number)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)  # The command may hold a key.
 class Program:
     """Starts `command` at the first question, and again whenever it has died or fallen out of step.
 
@@ -230,7 +230,7 @@ class Program:
             raise NoAnswer(f'"cost" must be a number from 0, but the reply is {self._quoted(reply)}')
         if reply.get("error"):
             problem = f"the program reported {self.redact(str(reply['error']))[:300]!r}"
-            raise NoAnswer(problem, cost, _seconds(reply.get("retry_after")))
+            raise NoAnswer(problem, cost, _seconds_to_wait(reply.get("retry_after")))
         return reply
 
     def _receive(self, process: Process, timeout: float | None) -> dict[str, Any]:
@@ -245,6 +245,7 @@ class Program:
         with contextlib.suppress(ValueError, RecursionError):
             if isinstance(reply := json.loads(line), dict):
                 return reply
+        # Redacted before it is cut, so that no part of a key is left.
         start = self.redact(line[:_LONGEST_MESSAGE].decode(errors="replace").strip())[:80]
         raise NoAnswer(
             f"the reply {start!r} is not a JSON object on one line (anything else belongs on standard error)"
@@ -254,7 +255,7 @@ class Program:
         return self.redact(json.dumps(reply)[:_LONGEST_MESSAGE])[:200]
 
 
-def _seconds(retry_after: Any) -> float | None:
+def _seconds_to_wait(retry_after: Any) -> float | None:
     """HTTP's Retry-After, which is a number of seconds or a date (RFC 9110, section 10.2.3)."""
     with contextlib.suppress(TypeError, ValueError, OverflowError):
         return max(seconds, 0) if math.isfinite(seconds := float(retry_after)) else None

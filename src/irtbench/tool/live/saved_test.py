@@ -113,17 +113,13 @@ class SavedTest(BaseModel):
     answers: list[Answer]
     retried: list[Answer] = []
     events: list[Annotated[Event, PlainSerializer(Event.without_defaults)]] = []
-    _path: Path
+    path: Path = Field(default=Path(), exclude=True)
     _on_disk: bytes | None = None
 
     @classmethod
     def blank(cls, model: str, command: str, bank: dict[str, Any]) -> Self:
         empty: dict[str, Any] = {"protocol": {}, "settings": {}, "answers": []}
         return cls(format=FORMAT, version=VERSION, model=model, command=command, bank=bank, **empty)
-
-    @property
-    def path(self) -> Path:
-        return self._path
 
     @property
     def log_dir(self) -> Path:
@@ -182,6 +178,7 @@ class SavedTest(BaseModel):
         self.answers = [answer for answer in self.answers if answer.question not in questions]
 
     def write(self) -> None:
+        """Replace the file, unless it is no longer what we last read or wrote."""
         if _read(self.path) != self._on_disk:
             raise InputError(
                 f"{self.path} was changed during the test, perhaps by a second irtbench. "
@@ -208,7 +205,7 @@ def open_test(
         named: whether the user gave the model's name, which vouches for a changed command.
     """
     path, following = (out, out) if out else _last_and_next(stem)
-    new._path, new._on_disk = path, _read(path)
+    new.path, new._on_disk = path, _read(path)
     if new._on_disk is None:
         return new, None
     old = _parse(new._on_disk, path)
@@ -220,7 +217,7 @@ def open_test(
         return new, None
     has_more_to_ask = old.is_finished is False or reopen and old.skipped
     if not out and not (same_seed and has_more_to_ask):
-        new._path, new._on_disk = following, None
+        new.path, new._on_disk = following, None
         return new, path
 
     if old.bank != new.bank:
@@ -286,7 +283,7 @@ def _parse(content: bytes, path: Path) -> SavedTest:
             one.item for one in saved.answers
         }
         saved.retried += [Answer(item=item, correct=None, outage=True) for item in sorted(paused)]
-    saved._path, saved._on_disk = path, content
+    saved.path, saved._on_disk = path, content
     return saved
 
 
@@ -371,13 +368,17 @@ def _is_more(goal: Settings, saved: SavedTest) -> bool:
 
 
 class LiveTest:
-    """A `ShortTest` joined to its saved test: new answers are saved, and no saved try is ever made again."""
+    """A `ShortTest` joined to its saved test: new answers are saved, and no saved try is ever made again.
+
+    Attributes:
+        turn: each question's place in the order of drawing, from 1.
+    """
 
     def __init__(self, test: Any, saved: SavedTest, known: Collection[Question]) -> None:
         self.test = test
         self.saved = saved
+        self.turn: dict[Question, int] = {}
         self._events = [Event("known", *question) for question in known]
-        self._draws: list[Question] = []
         self._times_drawn = Counter(question.key for question in known)
         self._pending: dict[Any, Question] = {}  # by key
         # The saved tries that the test has not been told. A published test cannot go back to a failure.
@@ -396,9 +397,9 @@ class LiveTest:
             self._catch_up()
             if waiting := [one for one in self._pending.values() if one not in under_way]:
                 return waiting[0]
-            n_drawn = len(self._draws)
-            oldest = min(map(self._draws.index, self._pending.values()), default=n_drawn)
-            if n_drawn - oldest >= ahead or self._draw() is None:
+            if any(len(self.turn) - self.turn[one] + 1 >= ahead for one in self._pending.values()):
+                return None
+            if self._draw() is None:
                 return None
 
     def record(self, answer: Answer) -> None:
@@ -436,7 +437,7 @@ class LiveTest:
             self._times_drawn[key] += 1
             model, item = key if isinstance(key, tuple) else (None, key)
             question = self._pending[key] = Question(item, self._times_drawn[key], model)
-            self._draws.append(question)
+            self.turn[question] = len(self.turn) + 1
             self._events.append(Event("draw", *question))
             return question
         return None
