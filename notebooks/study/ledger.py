@@ -220,6 +220,9 @@ def join_claims(results: Results) -> pd.DataFrame:
     return results.write("replication", read_claims(results)[[*COLUMNS, *_MARKS]].reset_index(drop=True))
 
 
+# What the paper prints
+
+
 @macros
 def ledger_size(results: Results) -> dict[str, Tex]:
     compared = read_claims(results).dropna(subset=["published", "ours"])

@@ -25,7 +25,6 @@ from study.workspace import CleanData
 
 REAL_SHIFTS = NONE, FAMILY, LATER, STRONGER = ("none", "family", "later", "stronger")
 SCRAMBLED = "scrambled"
-SHIFTS = (*REAL_SHIFTS, SCRAMBLED)
 EXTREMES = {"simulated 3%": 0.03, "simulated 97%": 0.97}
 REAL_EXTREME = "real 3%"
 EASIEST_LOST = "simulated regression"
@@ -34,8 +33,11 @@ LAST_AGENTS = 30
 _BANK_SHARE, _TESTED_SHARE = 0.5, 0.3
 _NEAR_3_PERCENT, _FEWEST_NEAR = (0.015, 0.045), 10
 _EASIEST = 0.03
-POOLED = "all"
+POOLED = "all"  # the name of the mean over benchmarks
 _ROUNDING = 1e-6
+
+
+# Which models fit the bank, and which are tested
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,11 @@ def _sides(
     return ~tested, tested
 
 
+def sample_of(responses: Responses, n_models: int) -> Responses:
+    """At most this many of the models, at random."""
+    return responses.select(models=np.random.default_rng(0).permutation(responses.models)[:n_models])
+
+
 def tested_sets(cell: Cell) -> dict[str, Responses]:
     """The tested models by shift. The bank with no shift also serves the scrambled one."""
     return {cell.shift: cell.tested} | ({SCRAMBLED: scrambled(cell.tested)} if cell.shift == NONE else {})
@@ -113,6 +120,9 @@ def hard_cases(cell: Cell) -> dict[str, Responses]:
     return sets
 
 
+# From runs to outcomes, and their means with intervals
+
+
 def as_runs(
     models: pd.Index, asked: Iterable[np.ndarray], estimate: np.ndarray, margin: ArrayLike
 ) -> pd.DataFrame:
@@ -126,11 +136,6 @@ def as_runs(
 def repeated(tested: Responses, runs: int) -> np.ndarray:
     """Row numbers in which every model stands equally often, and about `runs` in all."""
     return np.arange(len(tested.models)).repeat(runs_each(tested, runs))
-
-
-def sample_of(responses: Responses, n_models: int) -> Responses:
-    """At most this many of the models, at random."""
-    return responses.select(models=np.random.default_rng(0).permutation(responses.models)[:n_models])
 
 
 def runs_each(tested: Responses, runs: int) -> int:

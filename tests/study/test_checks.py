@@ -16,9 +16,31 @@ from study.checks.assumptions import (
     residual_statistics,
 )
 from study.checks.cases import Case, cross_fit
-from study.checks.prediction import advised_sizes, rank_prediction
+from study.checks.prediction import rank_prediction
 from study.intervals import jackknife
 from study.workspace import Results
+
+
+def advised_sizes(curve):
+    """The rule behind `calibration.MIN_MODELS`, applied to a `recovery_curve`.
+
+    The 2PL and the 3PL are each advised from the smallest size at which, and at every size above which,
+
+    - simulated answers give back the order of both slopes and difficulties with a mean Spearman correlation
+      of at least 0.8, and
+    - it predicts held-out real lineages better than each simpler model, by a 95% interval that excludes zero.
+      A size beyond what every real benchmark can supply is judged by the first condition alone.
+
+    The size is infinite if not even the largest meets the rule.
+    """
+    advised = {"1pl": 0.0}
+    for model in ("2pl", "3pl"):
+        estimate, low = (curve.loc[model, column].unstack() for column in ("estimate", "low"))
+        recovered = (estimate[["difficulty", "slope"]] >= 0.8).all(axis=1)
+        met = recovered & ~(low.filter(like="gain_over_") <= 0).any(axis=1)
+        from_here_on = met[::-1].cummin()
+        advised[model] = min(from_here_on.index[from_here_on], default=np.inf)
+    return advised
 
 
 def simulated_case(fault=None):

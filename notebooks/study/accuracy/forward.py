@@ -8,7 +8,7 @@ import pandas as pd
 
 from irtbench.bank.bank import Bank
 from irtbench.responses import Responses
-from study.accuracy.trials import AT_LENGTH, ATLAS, OURS, Contest, first_runs, judge
+from study.accuracy.contest import AT_LENGTH, ATLAS, OURS, Contest, first_runs, judge
 from study.calibration.banks import default_bank
 from study.short_tests import AGENTS, summarise
 from study.workspace import CleanData
@@ -41,8 +41,8 @@ def forward_test(clean: CleanData, *, runs: int, n_draws: int) -> dict[str, pd.D
     costs = clean.table(f"{NEW_AGENTS}_costs").loc[tested.models, tested.items]
     costs = costs.T.fillna(costs.mean(axis=1)).T
     training = clean.responses(AGENTS)
-    trials = Contest.fit(bank, training, lineages, 3 * runs).trials(tested)
-    found = judge([(method, rule, _priced(one, costs)) for method, rule, one in trials], tested, bank)
+    entries = Contest.fit(bank, training, lineages, 3 * runs).entries(tested)
+    found = judge([(method, rule, _priced(one, costs)) for method, rule, one in entries], tested, bank)
     whole = pd.DataFrame({"items": len(tested.items), "cost": costs.sum(axis=1, min_count=1)})
     found["methods"] = pd.concat([found["methods"], pd.concat({(FULL_RUN, "all items"): whole})])
     tables = {}
@@ -50,7 +50,7 @@ def forward_test(clean: CleanData, *, runs: int, n_draws: int) -> dict[str, pd.D
         table = pd.concat({AGENTS: found[part]}, names=["benchmark", "method", "rule", "model"])
         tables[name] = summarise(table, lineages, n_draws).loc[AGENTS]
     shown: dict[str, pd.DataFrame] = {}
-    for method, rule, one in trials:
+    for method, rule, one in entries:
         if method in (OURS, ATLAS) and rule == AT_LENGTH:
             shown.setdefault(method, one)  # its test of accuracy, which comes before that of ability
     return tables | {"forward_runs": first_runs(shown, tested, training)}

@@ -8,17 +8,17 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from irtbench.plots import BLACK, BLUE, GREY, RED, new_figure
+from study.accuracy.contest import AT_LENGTH, ATLAS, EXAMPLE, OURS, PREDICTORS, RANDOM, SAMPLERS
 from study.accuracy.report import SHIFT_TITLES, method_title
-from study.accuracy.trials import AT_LENGTH, ATLAS, EXAMPLE, OURS, PREDICTORS, RANDOM, SAMPLERS
 from study.datasets import title
-from study.drawing import DOTTED, draw_estimates
 from study.holdouts import report as holdouts
+from study.plots import DOTTED, draw_estimates
 from study.short_tests import NONE, POOLED, STRONGER
 from study.workspace import Results
 
 _KINDS = {GREY: "Plain random items", RED: "Predicts the rest", BLUE: "Samples, and corrects"}
 # A method of notebook 08, or an arm of the crossed experiment.
-_LADDER: dict[str, tuple[str | tuple, str]] = {
+_STEPS: dict[str, tuple[str | tuple, str]] = {
     "Mean of random items": (RANDOM, GREY),
     "1PL of all items": (holdouts.PLAIN, RED),
     "+ slopes and floors": (holdouts.FLOORS_TOO, RED),
@@ -34,14 +34,16 @@ def thesis(results: Results) -> Figure:
     _draw_misses(example, results.read("accuracy/example"), by_rank=False)
     example.set_title(f"(a) {title(EXAMPLE[0])} from 100 items")
     for axes, statistic in ((coverage, "coverage"), (error, "error")):
-        for place, (step, colour) in enumerate(_LADDER.values()):
-            home, away = (100 * _step(results, step, shift, statistic) for shift in (NONE, STRONGER))
-            axes.plot([home, away], [place, place], color=colour, linewidth=0.8)
-            axes.plot(home, place, "o", color=colour, markerfacecolor="white", markersize=4.5)
-            axes.plot(away, place, "o", color=colour, markersize=3 if abs(home - away) < 1 else 4.5)
-        axes.set(ylim=(len(_LADDER) - 0.5, -0.5), yticks=range(len(_LADDER)), yticklabels=[])
+        for place, (step, colour) in enumerate(_STEPS.values()):
+            familiar, stronger = (100 * _step(results, step, shift, statistic) for shift in (NONE, STRONGER))
+            axes.plot([familiar, stronger], [place, place], color=colour, linewidth=0.8)
+            axes.plot(familiar, place, "o", color=colour, markerfacecolor="white", markersize=4.5)
+            axes.plot(
+                stronger, place, "o", color=colour, markersize=3 if abs(familiar - stronger) < 1 else 4.5
+            )
+        axes.set(ylim=(len(_STEPS) - 0.5, -0.5), yticks=range(len(_STEPS)), yticklabels=[])
         axes.set_xlim(left=0)
-    coverage.set_yticklabels(_LADDER)
+    coverage.set_yticklabels(_STEPS)
     coverage.axvline(95, **DOTTED)
     coverage.set(
         title="(b) Coverage", xlabel="Intervals that hold (%)", xlim=(0, 104), xticks=[0, 25, 50, 75, 95]

@@ -5,8 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from study.accuracy.forward import FULL_RUN
-from study.accuracy.trials import (
+from study.accuracy.contest import (
     AT_LENGTH,
     AT_MARGIN,
     AT_SE,
@@ -30,6 +29,7 @@ from study.accuracy.trials import (
     SEQUENCE,
     SUITE,
 )
+from study.accuracy.forward import FULL_RUN
 from study.ledger import Claim, limits, published
 from study.reporting import (
     Tex,

@@ -34,7 +34,7 @@ from study.short_tests import as_runs, repeated, runs_each, sample_of
 
 Rival = Callable[[Responses], pd.DataFrame]
 
-_HOME_MODELS = 200
+_OWN_MODELS = 200  # how many of the bank's own models set an interval's width
 _RIDGE = 10.0  # as in Zhang, Dorner and Hardt's code for AIPW
 _FEWEST_FORMS = 30
 _NEAR_CAP = 0.25  # the spacing of ATLAS's grid
@@ -57,8 +57,8 @@ def _fixed_list(form: np.ndarray, predict: Callable[[Responses], np.ndarray], ma
     return lambda tested: as_runs(tested.models, [form] * len(tested.models), predict(tested), margin)
 
 
-def _home_margin(predict: Callable[[Responses], np.ndarray], home: Responses) -> float:
-    return float(np.quantile(np.abs(predict(home) - home.accuracy()), 0.95))
+def _margin_on(predict: Callable[[Responses], np.ndarray], own: Responses) -> float:
+    return float(np.quantile(np.abs(predict(own) - own.accuracy()), 0.95))
 
 
 # Rivals that choose their items, and predict the rest
@@ -87,8 +87,8 @@ def scored_runs(answers: pd.DataFrame, scores: pd.DataFrame, bank: Bank) -> pd.D
 def adaptive_test(bank: Bank, training: Responses, preset: str, length: int) -> Rival:
     """A published adaptive test. A line, fitted on the bank's models, takes its p-IRT to all items."""
     test = partial(published_test, bank=bank, preset=preset, se=None, max_items=length)
-    home = sample_of(training, _HOME_MODELS)
-    known, target = test(home)[["bank_accuracy"]].to_numpy(), home.accuracy().to_numpy()
+    own = sample_of(training, _OWN_MODELS)
+    known, target = test(own)[["bank_accuracy"]].to_numpy(), own.accuracy().to_numpy()
 
     def run(tested: Responses) -> pd.DataFrame:
         runs = test(tested)
@@ -119,7 +119,7 @@ def tiny_benchmarks(
         chances[:, form] = responses.values[:, form]
         return weight * (responses.values[:, form] @ shares) + (1 - weight) * chances.mean(axis=1)
 
-    return _fixed_list(form, gp_irt, _home_margin(gp_irt, sample_of(training, _HOME_MODELS)))
+    return _fixed_list(form, gp_irt, _margin_on(gp_irt, sample_of(training, _OWN_MODELS)))
 
 
 def anchors(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -160,7 +160,7 @@ def metabench(items: pd.Index, model: str, training: Responses) -> Rival:
     def predict(responses: Responses) -> np.ndarray:
         return spline.predict(ability(responses))
 
-    return _fixed_list(training.items.get_indexer(items), predict, _home_margin(predict, training))
+    return _fixed_list(training.items.get_indexer(items), predict, _margin_on(predict, training))
 
 
 def greedy_ridge(training: Responses, lineages: pd.Series, length: int) -> Rival:

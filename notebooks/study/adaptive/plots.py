@@ -6,7 +6,7 @@ from matplotlib.ticker import NullLocator, StrMethodFormatter
 from irtbench.plots import GREY, PURPLE, RED, new_figure
 from study.adaptive.replication import ABILITY, BANK_ACCURACY
 from study.datasets import title
-from study.drawing import draw_estimates
+from study.plots import draw_estimates
 from study.short_tests import POOLED
 from study.workspace import Results
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from irtbench.plots import BLACK, BLUE, GREY, ORANGE, new_figure
 from irtbench.resampling import Z
-from study.drawing import draw_estimates
+from study.plots import draw_estimates
 from study.workspace import Results
 
 _FEWEST_AGENTS = 3

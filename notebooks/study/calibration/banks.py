@@ -102,6 +102,9 @@ def _last_date(clean: CleanData, name: str, models: pd.Index) -> str | None:
     return None if pd.isna(last) else f"{last:%Y-%m-%d}"
 
 
+# Other ways to calibrate
+
+
 def released_link(items: pd.DataFrame, slope: float, shift: float) -> pd.DataFrame:
     """The formula in ATLAS's released script, d' = A * d + B * a. It moves the curves unless A = 1, B = 0."""
     intercept = slope * -items["a"] * items["b"] + shift * items["a"]

@@ -36,6 +36,9 @@ MEMORISED = 0.2
 COMPONENTS = (1, 2, 4, 8, 16, 32, 64)
 
 
+# The curves, and dependence among items and among models
+
+
 def refitted_m2(responses: Responses, curves: str = "3pl") -> pd.Series:
     """M2 of curves that are fitted to these items alone, less any that all models pass or all fail."""
     accuracy = responses.item_accuracy()
@@ -87,6 +90,9 @@ def residual_structure(case: Case, *, n_groups: int, n_simulations: int) -> pd.D
     return pd.concat({"all": real, "simulated": under_the_bank}, names=["population", "statistic"])
 
 
+# Person fit
+
+
 def memorise(responses: Responses, share: float, *, seed: int) -> Responses:
     """Each model gets its own random share of the items right, whatever it answered."""
     known = np.random.default_rng(seed).random(responses.shape) < share
@@ -128,6 +134,9 @@ def _tampered_scores(fold: Fold) -> pd.DataFrame:
     }
     scores = pd.DataFrame({fault: _lz(case) for fault, case in versions.items()})
     return scores.assign(cutoff=_lz(fold.training).quantile(ALARM_RATE))
+
+
+# One ability, or many
 
 
 def residual_matrix(case: Case) -> np.ndarray:

@@ -24,7 +24,6 @@ _SUREST = 1e-6
 # A benchmark is no outside outcome for itself, nor for one of its parts.
 _OWN_SCORE = {"mmlu_pro_math": "mmlu_pro"}
 N_ITEMS = 100
-LEAST_CORRELATION = 0.8
 _ORDERS = {"difficulty": "b", "slope": "a"}
 
 
@@ -144,7 +143,7 @@ def recovery_curve(folds: Mapping[str, list[Fold]], sizes: tuple[int, ...]) -> p
         fold, seed = task
         items = np.random.default_rng(seed).permutation(fold.training.bank.items.index)[:N_ITEMS]
         training, test = (case.responses.select(items=items) for case in (fold.training, fold.test))
-        return _simulated(training, sizes, seed) | _real(training, test, real_sizes, seed)
+        return _recovered_orders(training, sizes, seed) | _held_out_losses(training, test, real_sizes, seed)
 
     replicates = run_tasks(
         replicate, zip(members, task_seeds(0, len(members)), strict=True), label="Recovery"
@@ -152,29 +151,7 @@ def recovery_curve(folds: Mapping[str, list[Fold]], sizes: tuple[int, ...]) -> p
     return mean_of_replicates(replicates).rename_axis(["item_model", "models", "statistic"]).sort_index()
 
 
-def advised_sizes(curve: pd.DataFrame) -> dict[str, float]:
-    """The rule behind `calibration.MIN_MODELS`, applied to a `recovery_curve`.
-
-    The 2PL and the 3PL are each advised from the smallest size at which, and at every size above which,
-
-    - simulated answers give back the order of both slopes and difficulties with a mean Spearman correlation
-      of at least 0.8, and
-    - it predicts held-out real lineages better than each simpler model, by a 95% interval that excludes zero.
-      A size beyond what every real benchmark can supply is judged by the first condition alone.
-
-    The size is infinite if not even the largest meets the rule.
-    """
-    advised = {"1pl": 0.0}
-    for model in MODELS[1:]:
-        estimate, low = (curve.loc[model, column].unstack() for column in ("estimate", "low"))
-        recovered = (estimate[list(_ORDERS)] >= LEAST_CORRELATION).all(axis=1)
-        met = recovered & ~(low.filter(like="gain_over_") <= 0).any(axis=1)
-        from_here_on = met[::-1].cummin()
-        advised[model] = min(from_here_on.index[from_here_on], default=np.inf)
-    return advised
-
-
-def _simulated(training: Responses, sizes: tuple[int, ...], seed: int) -> dict:
+def _recovered_orders(training: Responses, sizes: tuple[int, ...], seed: int) -> dict:
     found = {}
     for model in MODELS[1:]:
         truth = _fit(training, model)
@@ -186,7 +163,7 @@ def _simulated(training: Responses, sizes: tuple[int, ...], seed: int) -> dict:
     return found
 
 
-def _real(training: Responses, test: Responses, sizes: list[int], seed: int) -> dict:
+def _held_out_losses(training: Responses, test: Responses, sizes: list[int], seed: int) -> dict:
     seen, hidden = hide_cells(test, seed=seed)
     order, found = np.random.default_rng([seed, 1]).permutation(training.models), {}
     for size in sizes:

@@ -7,7 +7,7 @@ from matplotlib.ticker import PercentFormatter
 from irtbench.plots import BLUE, new_figure
 from study.decisions.replays import GAPS
 from study.decisions.report import FIELDS
-from study.drawing import draw_estimates
+from study.plots import draw_estimates
 from study.workspace import Results
 
 _GATE_FORMS = {"openhands_swebench": "o-", "openhands_gaia": "^:", "gsm8k": "s--"}

@@ -234,7 +234,7 @@ def summarise_decisions(runs: pd.DataFrame, by: list[str], lineages: pd.Series, 
         for column in groups:
             weights *= drawn[:, units.get_indexer(groups[column])]
         means = weighted_means(values.astype(float), weights)
-        means = means.assign(**_further(values, means, weights))
+        means = means.assign(**_ratio_or_median(values, means, weights))
         low, high = means.iloc[1:].quantile([0.025, 0.975]).to_numpy()
         table = pd.DataFrame({"estimate": means.iloc[0], "low": low, "high": high})
         for share in values.select_dtypes(bool):
@@ -246,7 +246,7 @@ def summarise_decisions(runs: pd.DataFrame, by: list[str], lineages: pd.Series, 
     return pd.concat(tables, names=[*by, "statistic"]).round(4)
 
 
-def _further(values: pd.DataFrame, means: pd.DataFrame, weights: np.ndarray) -> dict[str, np.ndarray]:
+def _ratio_or_median(values: pd.DataFrame, means: pd.DataFrame, weights: np.ndarray) -> dict[str, np.ndarray]:
     """The statistics that are not plain means."""
     if "episodes" in values:
         return {"ratio": (means["episodes"] / means["whole_episodes"]).to_numpy()}

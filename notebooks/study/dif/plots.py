@@ -9,8 +9,8 @@ from scipy import stats
 from irtbench.plots import BLACK, GREEN, GREY, ORANGE, PURPLE, SKY, new_figure
 from study.dif.effects import KNOWN_GROUPS
 from study.dif.regimes import MAIN, TITLES
-from study.drawing import draw_estimates
 from study.ledger import published
+from study.plots import draw_estimates
 from study.workspace import Results
 
 _ARCHITECTURES = {"Llama": ORANGE, "Qwen2": SKY, "Mistral": GREEN, "Gemma2": PURPLE, "other": "#DDDDDD"}

@@ -158,7 +158,7 @@ def describe_regimes(
     parts = [
         pd.DataFrame({"estimate": counts}, dtype=float),
         _refits(regimes.estimator, regimes.profile[~held_out], lineages[~held_out], n_refits, seed),
-        bootstrap_statistics(_shape, known, lineages, n_draws=n_draws, seed=seed),
+        bootstrap_statistics(_along_the_axis, known, lineages, n_draws=n_draws, seed=seed),
     ]
     return pd.concat(parts).rename_axis("statistic")
 
@@ -177,7 +177,7 @@ def _refits(
     return percentile_table({**chosen, "refit_agreement": draws["refit_agreement"].mean()}, draws)
 
 
-def _shape(models: pd.DataFrame) -> dict[str, float]:
+def _along_the_axis(models: pd.DataFrame) -> dict[str, float]:
     known = models.dropna(subset="architecture")
     return {
         "architecture_r2": variance_explained(known["position"], known["architecture"]),

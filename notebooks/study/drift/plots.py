@@ -14,9 +14,9 @@ from irtbench.bank import curves
 from irtbench.invariance.drift_agreement import PARAMETERS
 from irtbench.plots import BLACK, BLUE, COLOURS, GREEN, GREY, MARKERS, ORANGE, PURPLE, RED, SKY, new_figure
 from study.datasets import title
-from study.drawing import draw_estimates
 from study.drift.items import CONTRASTS, CONTROLS
 from study.drift.report import look_up, short_name
+from study.plots import draw_estimates
 from study.workspace import Results
 
 _PANELS = list(product(("bbh", "math"), PARAMETERS))

@@ -83,9 +83,9 @@ def short_name(subtask: str) -> str:
 
 def claims(results: Results) -> Iterator[Claim]:
     agreement = look_up(results, "drift/agreement")
-    yield from _exact(results, agreement)
+    yield from _recomputed(results, agreement)
     yield from _agreement(agreement)
-    yield from _new(results)
+    yield from _new_results(results)
 
 
 def published_pairs(benchmark: str, parameter: str) -> pd.DataFrame:
@@ -97,7 +97,7 @@ def published_pairs(benchmark: str, parameter: str) -> pd.DataFrame:
     return pd.DataFrame.from_dict(figures, orient="index")[["value", "tolerance"]]
 
 
-def _exact(results: Results, agreement: pd.DataFrame) -> Iterator[Claim]:
+def _recomputed(results: Results, agreement: pd.DataFrame) -> Iterator[Claim]:
     listings = look_up(results, "drift/counts", "bbh")["listings"].sum()
     wording = "Leaderboard rows in the sixteen cells"
     yield _xu_claim("drift.listings", wording, listings, published=published("xu.listings"))
@@ -144,7 +144,7 @@ def _agreement(agreement: pd.DataFrame) -> Iterator[Claim]:
         yield claim(published(f"xu.bbh.{parameter}.cohorts"), wording, "bbh", first_and_last, parameter)
 
 
-def _new(results: Results) -> Iterator[Claim]:
+def _new_results(results: Results) -> Iterator[Claim]:
     row = look_up(results, "drift/rivals", "dissociation").loc["Without Gemma2"]
     yield Claim("drift.without_gemma", "BBH dissociation without Gemma2", *limits(row))
     for differs, row in look_up(results, "drift/families").xs("discrimination", level=1).iterrows():

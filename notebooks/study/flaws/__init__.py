@@ -1,1 +1,1 @@
-"""Flawed items: suspects against verified flaws, items that need no question, and SMART filtering."""
+"""Notebook 10: suspects against verified flaws, items that need no question, and SMART filtering."""

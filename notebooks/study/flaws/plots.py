@@ -5,8 +5,8 @@ from matplotlib.ticker import PercentFormatter
 
 from irtbench.plots import BLACK, GREEN, GREY, ORANGE, new_figure
 from study.datasets import title
-from study.drawing import draw_estimates
 from study.flaws.suspects import DIFFICULTY, HELD_OUT, TOP
+from study.plots import draw_estimates
 from study.workspace import Results
 
 _RULES = {HELD_OUT: ("Suspicion", GREEN), DIFFICULTY: ("Difficulty", ORANGE)}

@@ -33,7 +33,7 @@ from study.workspace import CleanData
 FACTORS = ["curves", "filters", "selection", "correction"]
 SELECTIONS = RANDOM, INFORMATION, FIXED = ("random", "information", "fixed list")
 LENGTH = 100
-_HOME_MODELS = 150
+_OWN_MODELS = 150  # how many of the bank's own models set an interval's width
 _STRETCH = 4  # abilities are sought up to this many times the package's cap
 GRID = np.sinh(np.linspace(-1, 1, 241) * np.arcsinh(_STRETCH * LIMIT))  # finest near 0
 POSITIVE, SHRUNK, BORROWED, ALL_STRENGTHS = "positive", "shrunk", "borrowed", "all strengths"
@@ -113,10 +113,10 @@ class Arm:
         self.bank, self.selection, self.items = bank, selection, training.items
         self.length = min(length, len(bank) - 1)
         self.in_bank = self.items.get_indexer(bank.items.index)
-        home = sample_of(training, _HOME_MODELS)
-        self.form = self._fixed_list(home) if selection == FIXED else None
-        rows = repeated(home, _HOME_MODELS if selection == RANDOM else 1)
-        answers, truth = home.values[rows], home.accuracy().to_numpy()[rows]
+        own = sample_of(training, _OWN_MODELS)
+        self.form = self._fixed_list(own) if selection == FIXED else None
+        rows = repeated(own, _OWN_MODELS if selection == RANDOM else 1)
+        answers, truth = own.values[rows], own.accuracy().to_numpy()[rows]
         self.excess = {
             correction: max(np.mean((estimate - truth) ** 2 - variance), 0)
             for correction, (estimate, variance) in self.estimates(answers, self.select(answers)).items()
@@ -161,9 +161,9 @@ class Arm:
             asked[:, self.in_bank] = most_informative(self.bank, answers[:, self.in_bank], self.length)
         return asked
 
-    def _fixed_list(self, home: Responses) -> np.ndarray:
+    def _fixed_list(self, own: Responses) -> np.ndarray:
         """The most informative item left at each of evenly spaced quantiles of the bank's abilities."""
-        theta = estimate_abilities(home, self.bank)["theta"].quantile(np.linspace(0.01, 0.99, self.length))
+        theta = estimate_abilities(own, self.bank)["theta"].quantile(np.linspace(0.01, 0.99, self.length))
         form: list[int] = []
         for information in self.bank.information(theta):
             information[form] = -1

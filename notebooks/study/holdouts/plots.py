@@ -7,7 +7,6 @@ from matplotlib.figure import Figure
 
 from irtbench.plots import BLACK, BLUE, ORANGE, RED, new_figure
 from study.datasets import title
-from study.drawing import DOTTED, draw_estimates
 from study.holdouts.ageing import (
     ADAPTIVE_CURVES,
     DEFAULT_CURVES,
@@ -21,6 +20,7 @@ from study.holdouts.ageing import (
 )
 from study.holdouts.crossed import SELECTIONS
 from study.holdouts.report import arms
+from study.plots import DOTTED, draw_estimates
 from study.short_tests import NONE, POOLED, STRONGER
 from study.workspace import Results
 

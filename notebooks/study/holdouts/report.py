@@ -82,10 +82,12 @@ def crossed_details(results: Results) -> dict[str, Tex]:
     coverage = means.loc[(STRONGER, *PLAIN, "coverage")].drop(POOLED)
     gain = (means.loc[(NONE, *PLAIN, "error")] - means.loc[(NONE, *ADAPTIVE, "error")]).drop(POOLED)
     repaired = arms(results, STRONGER, "bias")["estimate"].loc[:, :, RANDOM, "with"]
-    home, away = (arms(results, shift, "width").loc[ADAPTIVE, "estimate"] for shift in (NONE, STRONGER))
+    familiar, stronger = (
+        arms(results, shift, "width").loc[ADAPTIVE, "estimate"] for shift in (NONE, STRONGER)
+    )
     require(coverage.idxmin() == "truthfulqa", "the plain 1PL covers least on TruthfulQA")
-    require(list(gain.index[gain < 0]) == ["gsm8k"], "at home the refinements lose on GSM8K alone")
-    require(away < 1.05 * home, "the failing interval is no wider than usual")
+    require(list(gain.index[gain < 0]) == ["gsm8k"], "on familiar models the refinements lose on GSM8K alone")
+    require(stronger < 1.05 * familiar, "the failing interval is no wider than usual")
     family = results.estimates("holdouts/crossed", shift=FAMILY, correction="without", statistic="coverage")
     family = family["estimate"].drop(POOLED).unstack("benchmark")
     require(family.stack().idxmin()[2] == FIXED, "on a new family, a fixed list covers least")
@@ -103,7 +105,7 @@ def crossed_details(results: Results) -> dict[str, Tex]:
 @macros
 def crossed_steps(results: Results) -> dict[str, Tex]:
     coverage = arms(results, STRONGER, "coverage")["estimate"]
-    home_error = arms(results, NONE, "error")["estimate"]
+    familiar_error = arms(results, NONE, "error")["estimate"]
     other = pd.concat(arms(results, shift, "coverage")["estimate"] for shift in (FAMILY, LATER))
     repaired = coverage.xs((RANDOM, "with"), level=("selection", "correction"))
     require(
@@ -114,7 +116,7 @@ def crossed_steps(results: Results) -> dict[str, Tex]:
     require(other.xs("without", level="correction").mean() > 0.9, "mild shifts do little harm")
     require(repaired.min() > 0.92, "on random items, the mean residual repairs every bank")
     require(coverage[CORRECTED_ADAPTIVE] < 0.7, "on chosen items, the mean residual does not")
-    require(home_error[ADAPTIVE] > 0.8 * home_error[PLAIN], "the refinements buy little for accuracy")
+    require(familiar_error[ADAPTIVE] > 0.8 * familiar_error[PLAIN], "the refinements buy little for accuracy")
     return {
         "crossed.plain": percent(coverage[PLAIN]),
         "crossed.filters": percent(coverage[FILTERS_ALONE]),

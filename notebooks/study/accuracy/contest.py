@@ -1,4 +1,4 @@
-"""The sampled test beside its rivals, in every cell. A *trial* is a method under a stopping rule."""
+"""The sampled test beside its rivals, in every cell. An *entry* is a method under a stopping rule."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -57,7 +57,7 @@ _METABENCH_CURVES = {"arc": "3pl", "gsm8k": "2pl", "truthfulqa": "3pl"}  # its A
 _EXAMPLE_MODELS = 24
 
 # A method, a rule, and its runs.
-Trial = tuple[str, str, pd.DataFrame]
+Entry = tuple[str, str, pd.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -104,10 +104,10 @@ class Contest:
             found[method, AT_MARGIN] = rivals.residual_to_margin(bank, MARGIN, half, wilson=wilson)
         return cls(bank, found, runs)
 
-    def trials(self, tested: Responses) -> list[Trial]:
+    def entries(self, tested: Responses) -> list[Entry]:
         return [*self.of_accuracy(tested), *self.of_ability(tested), *self.of_parts(tested)]
 
-    def of_accuracy(self, tested: Responses) -> Iterator[Trial]:
+    def of_accuracy(self, tested: Responses) -> Iterator[Entry]:
         """Ours, ours with one part taken away at a time, and the rivals."""
         sample = partial(sampled, tested=tested)
         yield from sample(OURS, self.bank, runs=self.runs)
@@ -118,7 +118,7 @@ class Contest:
         for (method, rule), rival in self.rivals.items():
             yield method, rule, rival(tested)
 
-    def of_ability(self, tested: Responses) -> Iterator[Trial]:
+    def of_ability(self, tested: Responses) -> Iterator[Entry]:
         """Each test with its own interval for the whole bank's ability."""
         sample = partial(sampled, source=self.bank, tested=tested, ability=True)
         for method, aim, stop in ((OURS, "accuracy", AT_MARGIN), (FOR_ABILITY, "ability", AT_SE)):
@@ -128,7 +128,7 @@ class Contest:
         for rule, (se, most) in limits.items():
             yield ATLAS, rule, rivals.published_test(tested, self.bank, "atlas", se=se, max_items=most)
 
-    def of_parts(self, tested: Responses) -> Iterator[Trial]:
+    def of_parts(self, tested: Responses) -> Iterator[Entry]:
         """`score` on a part of a run. It gives both accuracy and ability, and may give no interval."""
         rng, size = np.random.default_rng(0), len(tested.items)
         for rule, length in ((AT_SHORT, SHORT), (AT_LENGTH, min(LENGTH, len(self.bank) - 1))):
@@ -154,7 +154,7 @@ def sampled(
     draw_for: str = "accuracy",
     ability: bool = False,
     **settings: Any,
-) -> Iterator[Trial]:
+) -> Iterator[Entry]:
     """About `runs` sampled tests under each rule, of a random few models if there are more than that."""
     tested = sample_of(tested, runs)
     fixed = {"se": 0} if draw_for == "ability" else {"margin": None}
@@ -181,14 +181,14 @@ def _score(answers: np.ndarray, items: pd.Index, bank: Bank) -> pd.DataFrame:
     return table.reset_index(drop=True)
 
 
-def judge(trials: Iterable[Trial], tested: Responses, bank: Bank) -> dict[str, pd.DataFrame]:
+def judge(entries: Iterable[Entry], tested: Responses, bank: Bank) -> dict[str, pd.DataFrame]:
     """The outcomes for accuracy, as `methods`, and for ability, as `abilities`, by method, rule and model.
 
-    A trial that was run twice counts the first time.
+    An entry that was run twice counts the first time.
     """
     truth = estimate_abilities(tested, bank)["theta"]
     found: dict[str, dict] = {"methods": {}, "abilities": {}}
-    for method, rule, runs in trials:
+    for method, rule, runs in entries:
         if "accuracy" in runs:
             found["methods"].setdefault((method, rule), outcomes(runs, tested))
         if "theta" in runs:
@@ -218,7 +218,7 @@ def _run_cell(clean: CleanData, runs: int, task: tuple[str, str]) -> dict[tuple,
     contest = Contest.fit(bank, cell.training, cell.models["lineage"], runs, metabench)
     found = {}
     for shift, tested in tested_sets(cell).items():
-        found[cell.benchmark, shift] = judge(contest.trials(tested), tested, bank)
+        found[cell.benchmark, shift] = judge(contest.entries(tested), tested, bank)
     if cell.shift == NONE:
         for shift, tested in hard_cases(cell).items():
             found[cell.benchmark, shift] = judge(sampled(OURS, bank, tested, runs=runs), tested, bank)
