@@ -88,6 +88,17 @@ def test_an_ability_test_carries_on_as_one_of_accuracy(cat):
     assert cat(*FIXED, "--max-items", 35).rows[0]["n_items"] == len(set(asked())) == 35
 
 
+def test_an_interrupt_while_an_answer_is_counted_does_not_lose_it(cat, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(AccuracyTest, "record", interrupted)
+        assert cat(*FIXED).status == 130
+    assert [one["item"] for one in saved()["answers"]] == asked() != []
+    assert cat(*FIXED).rows[0]["n_items"] == len(asked()) == 30
+
+
 def test_the_exposure_cap_limits_a_test(cat):
     assert cat("--bank", "bank", "--max-exposure", 0.25).rows[0]["n_items"] == 30
 

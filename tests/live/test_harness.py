@@ -100,9 +100,10 @@ def test_which_score_counts(cat, options, correct):
     ],
 )
 def test_what_cannot_be_scored_is_refused(cat, options, loaded, message):
-    outcome = cat(*options, loaded=loaded)
+    outcome, was_asked = cat(*options, loaded=loaded), "--metric" in options
     assert (outcome.status, outcome.out) == (2, "") and message in outcome.err
-    assert not Path("test.json").exists() or saved()["answers"] == []
+    # A draw is saved before it is asked, and a refusal before that leaves no file.
+    assert [json.loads(path.read_text())["answers"] for path in Path().glob("test.json")] == [[]] * was_asked
 
 
 def test_unverified_ids_are_refused_before_the_model_loads(cat, make_bank):

@@ -1,6 +1,7 @@
 """`irtbench cat`, from top to bottom: its options, the test that they choose, the run, and the report.
 
-`race` shares the options in `Live`, and the run. The parts of a run are in `tool/live/`.
+A run starts the model's program, opens the saved test and resumes it, asks until the test is done, and saves
+the result. Those parts are in `tool/live/`. `race` shares the run, and the options in `Live`.
 """
 
 import json
@@ -303,7 +304,8 @@ class Run:
         from irtbench.tool.live.harness_and_inspect import Harness, make_program
 
         command, name = self.commands[model], model or self.name
-        program = make_program(command, self.benchmark, name, self.live.timeout, not _is_published(self.goal))
+        partial_credit = not _is_published(self.goal)
+        program = make_program(command, self.benchmark, name, self.live.timeout, partial_credit)
         if isinstance(program, Harness) and "budget" in self.goal:
             raise InputError("lm_eval reports no costs, so --budget cannot hold. Give --max-items.")
         return program
@@ -334,7 +336,7 @@ class Run:
         if kept:
             say(f"{kept} is kept, and a new test starts. To carry that one on instead, give --out {kept}.")
         if saved.version < VERSION:
-            # These may hold a key: their name was taken from the command, and errors were saved as they came.
+            # An older file may hold a key: in its name, which was the command's start, or in an error.
             if not self.is_named and " ".join(words).startswith(saved.model):
                 saved.model = self.name
             for answer in saved.answers:
