@@ -1,5 +1,6 @@
-"""Writing files atomically, with text that stays text in a spreadsheet."""
+"""Writing files atomically, and CSV in both directions, with text that stays text in a spreadsheet."""
 
+import csv
 import json
 import os
 import re
@@ -9,11 +10,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import bs4
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from irtbench.errors import InputError
 
 _STAGING = re.compile(r"\.[0-9a-f]{12}\.partial")
 # Spreadsheets run a cell that starts like a formula. Such text is saved behind an apostrophe.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|$)")
+_LONGEST_ROW = 1 << 24  # in bytes; a cell may hold a whole prompt
 
 
 @contextmanager
@@ -60,23 +69,68 @@ def write_csv(target: str | Path, table: pd.DataFrame, **options: Any) -> None:
     write_text(target, csv_text(table, **options))
 
 
-def shield(text: str) -> str:
-    """Text that a spreadsheet will show and not run. `unshield` reverses it exactly."""
-    return f"'{text}" if _FORMULA.match(text) else text
+def shield_table(table: pd.DataFrame) -> pd.DataFrame:
+    """A copy whose headers and text cells a spreadsheet will show and not run. `unshield` reverses it."""
+
+    def shield(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    safe = table.rename(columns=shield)
+    for position, dtype in enumerate(safe.dtypes):
+        if dtype.kind == "O":
+            safe.isetitem(position, safe.iloc[:, position].astype(object).map(shield))
+    return safe
 
 
 def unshield(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def shield_table(table: pd.DataFrame) -> pd.DataFrame:
-    """A copy with its headers and text cells shielded, ready for `to_csv(index=False)`."""
-    safe = table.rename(columns=_shield_if_text)
-    for position, dtype in enumerate(safe.dtypes):
-        if dtype.kind == "O":
-            safe.isetitem(position, safe.iloc[:, position].astype(object).map(_shield_if_text))
-    return safe
+def decoded(data: bytes) -> bs4.UnicodeDammit:
+    """The text of a file, as `unicode_markup`: UTF-8, Windows-1252, or what its byte-order mark says."""
+    return bs4.UnicodeDammit(data or b" ", user_encodings=["utf-8", "cp1252"])
 
 
-def _shield_if_text(value: object) -> object:
-    return shield(value) if isinstance(value, str) else value
+def csv_rows(text: str, separator: str) -> Iterator[list[str]]:
+    """Rows one at a time, for a look at a few. `split_csv` reads a whole file."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_ROW))
+    return csv.reader((line[0] for line in _LINE.finditer(text)), delimiter=separator, skipinitialspace=True)
+
+
+def split_csv(
+    path: Path, text: str, separator: str, width: int
+) -> tuple[pa.Table, np.ndarray, dict[int, list[str]]]:
+    """The cells of a CSV file, as `width` dictionary-encoded columns of text.
+
+    Returns the table, each row's number from 1, and by their numbers the ragged rows, which have another
+    width. In the table those come last, cut or padded to fit. Blank rows are kept.
+    """
+    ragged = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        ragged[row.number] = next(csv_rows(row.text, separator))
+        return "skip"
+
+    schema = pa.schema((str(k), pa.dictionary(pa.int32(), pa.string())) for k in range(width))
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text.encode() + b"\n\n"),
+            pyarrow.csv.ReadOptions(column_names=schema.names, block_size=_LONGEST_ROW, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=schema),
+        )
+    except pa.ArrowInvalid as error:
+        raise InputError(f"{path} cannot be read as CSV ({error}). Is a quote left open?") from None
+    # The last row is the blank one that was added, unless an open quote has swallowed it.
+    last = len(table) + len(ragged)
+    if last in ragged or table[-1][-1].as_py():
+        raise InputError(f"{path}, row {last} opens a quote that is never closed. Close or remove it.")
+    fitted = [dict(zip(schema.names, row + [""] * width, strict=False)) for row in ragged.values()]
+    numbers = np.array(list(ragged), dtype=np.int32)
+    numbers = np.concatenate([np.delete(np.arange(1, last + 1, dtype=np.int32), numbers - 1), numbers])
+    return pa.concat_tables([table, pa.Table.from_pylist(fitted, schema)]), numbers, ragged

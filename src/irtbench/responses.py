@@ -3,8 +3,8 @@
 import copy
 import functools
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,8 @@ _BY_CELL = ("values", "trials", "failed", "answers")
 _BY_ITEM = ("domains", "weights", "clusters", "questions", "fingerprints")
 QUESTION_COLUMNS = ["text", "options", "key"]
 TOTAL_COLUMNS = ["score", "stderr", "items"]
+
+T = TypeVar("T")
 
 
 def natural_order(labels: Iterable[str]) -> np.ndarray:
@@ -60,6 +62,24 @@ def as_list(value: Any) -> list[Any]:
     if value is None:
         return []
     return list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
+
+
+def grouped(things: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
+    """The things that share each value of `key`, in the order in which they came."""
+    groups: dict[Any, list[T]] = {}
+    for thing in things:
+        groups.setdefault(key(thing), []).append(thing)
+    return groups
+
+
+def checked_weights(weights: pd.Series | Mapping[str, float], items: pd.Index) -> pd.Series:
+    """The weights of these items, as numbers that can be scaled to sum to 1."""
+    given = pd.to_numeric(pd.Series(weights).rename(index=str), errors="coerce").reindex(items).astype(float)
+    invalid = items[~np.isfinite(given) | (given < 0)]
+    if len(invalid) or not given.any():
+        culprits = name_some(invalid if len(invalid) else items)
+        raise InputError(f"Every item needs a weight of 0 or more, and not all 0, but see {culprits}.")
+    return given.rename("weight")
 
 
 class Responses:
@@ -112,46 +132,36 @@ class Responses:
         totals: pd.DataFrame | None = None,
         incomplete: Mapping[str, str] | None = None,
     ) -> None:
-        model_ids = text_labels(models, "model")
-        item_ids = text_labels(items, "item")
-        scores = _checked_numbers(values, "responses", model_ids, item_ids)
-        # Checked before the cast to float32, which would round 0.99999999 to 1.
-        self.is_binary: bool = all_binary(scores)
-        if not self.is_binary:
-            _check_scores(scores, model_ids, item_ids, means=trials is not None)
-        rows = natural_order(model_ids)
-        columns = natural_order(item_ids)
-        self.models: pd.Index = model_ids[rows]
-        self.items: pd.Index = item_ids[columns]
-        self.values: np.ndarray = _sorted(scores, rows, columns, np.float32 if self.is_binary else np.float64)
+        self.models: pd.Index = text_labels(models, "model")
+        self.items: pd.Index = text_labels(items, "item")
+        self.values: np.ndarray = self._matrix(values, "responses")
+        rule = "Responses must be 0, 1 or missing"
+        self._refuse((self.values < 0) | (self.values > 1), self.values, f"{rule}, or means between 0 and 1")
+        self.is_binary: bool = not _is_partial(self.values).any()
+        if trials is None and not self.is_binary:
+            remedy = " For mean scores between 0 and 1, give `trials`: 1 for partial credit without repeats."
+            self._refuse(_is_partial(self.values), self.values, rule, remedy)
         self.trials: np.ndarray | None = None
-        if trials is not None:
-            counts = _checked_trials(trials, scores, model_ids, item_ids)
-            self.trials = None if counts is None else _sorted(counts, rows, columns, np.int64)
+        if trials is not None and (np.ndim(trials) or trials != 1):
+            counts = self._matrix(trials if np.ndim(trials) else np.full(self.shape, trials), "trials")
+            self.trials = self._counts(counts, "Trials", least=1, where=~np.isnan(self.values))
         self.failed: np.ndarray | None = None
         if failed is not None:
-            counts = _checked_numbers(failed, "failed trials", model_ids, item_ids)
-            if not ((counts >= 0) & (counts == np.floor(counts))).all():
-                raise InputError("Failed trials must be whole numbers from 0 upward.")
-            self.failed = _sorted(counts, rows, columns, np.int64) if counts.any() else None
+            self.failed = self._counts(self._matrix(failed, "failed trials"), "Failed trials", least=0)
         self.answers: np.ndarray | None = None
         if answers is not None:
-            chosen = _checked_shape(np.asarray(answers, dtype=object), "answers", model_ids, item_ids)
-            self.answers = _sorted(np.where(pd.isna(chosen), np.array(None), chosen), rows, columns, object)
-        self.domains: pd.Series | None = _by_item(domains, "domain", self.items)
-        self.fingerprints: pd.Series | None = _by_item(fingerprints, "fingerprint", self.items)
-        self.weights: pd.Series | None = _shares(_by_item(weights, "weight", self.items))
+            self.answers = self._matrix(np.asarray(answers, dtype=object), "answers", is_text=True)
+        self.domains: pd.Series | None = _by_item(domains, "domain")
+        self.fingerprints: pd.Series | None = _by_item(fingerprints, "fingerprint")
+        self.weights: pd.Series | None = _by_item(weights, "weight")
+        self.clusters: pd.Series | None = _by_item(clusters, "cluster")
+        self.questions: pd.DataFrame | None = _by_id(questions, QUESTION_COLUMNS)
+        self.totals: pd.DataFrame | None = _by_id(totals, TOTAL_COLUMNS)
         self.higher_is_better: bool = higher_is_better
-        self.clusters: pd.Series | None = _by_item(clusters, "cluster", self.items)
-        self.totals: pd.DataFrame | None = None
-        if totals is not None:
-            self.totals = totals.rename(index=str).reindex(self.models, columns=TOTAL_COLUMNS).astype(float)
         self.incomplete: dict[str, str] = dict(incomplete or {})
-        self.questions: pd.DataFrame | None = None
-        if questions is not None:
-            self.questions = questions.rename(index=str).reindex(index=self.items, columns=QUESTION_COLUMNS)
         self.protocol: dict[str, Any] = dict(protocol or {})
         self.notes: tuple[str, ...] = tuple(notes)
+        self._keep(natural_order(self.models), natural_order(self.items))
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, **details: Any) -> "Responses":
@@ -193,28 +203,9 @@ class Responses:
 
         The weights are scaled to sum to 1 again. `totals` still describes the whole runs.
         """
-        rows = None if models is None else _positions(self.models, models)
-        columns = None if items is None else _positions(self.items, items)
-        # The cells are already checked and sorted, and resampling selects thousands of times.
+        # The cells are not checked again, since resampling selects thousands of times.
         part = copy.copy(self)
-        part.models = self.models if rows is None else self.models[rows]
-        part.items = self.items if columns is None else self.items[columns]
-        for name in _BY_CELL:
-            if getattr(self, name) is not None:
-                setattr(part, name, _taken(getattr(self, name), rows, columns))
-        for name in _BY_ITEM:
-            if getattr(self, name) is not None:
-                setattr(part, name, getattr(self, name).reindex(part.items))
-        if not self.is_binary and all_binary(part.values):
-            part.is_binary = True
-            part.values = _taken(part.values.astype(np.float32), None, None)
-        if part.trials is not None and not (part.trials > 1).any():
-            part.trials = None
-        if part.failed is not None and not part.failed.any():
-            part.failed = None
-        part.weights = _shares(part.weights)
-        if self.totals is not None:
-            part.totals = self.totals.reindex(part.models)
+        part._keep(_positions(self.models, models), _positions(self.items, items))
         part.incomplete = {
             name: why for name, why in self.incomplete.items() if models is None or name in part.models
         }
@@ -257,6 +248,62 @@ class Responses:
             answered = ~np.isnan(self.values)
             return self.values.sum(axis=axis, where=answered, dtype=float) / answered.sum(axis=axis)
 
+    def _keep(self, rows: np.ndarray | None, columns: np.ndarray | None) -> None:
+        """Keep these rows and columns of every attribute, or all for None. What is then trivial is None."""
+        self.models = self.models if rows is None else self.models[rows]
+        self.items = self.items if columns is None else self.items[columns]
+        for name in _BY_CELL:
+            matrix = getattr(self, name)
+            if matrix is not None:
+                matrix = matrix if rows is None else matrix.take(rows, axis=0)
+                matrix = matrix if columns is None else matrix.take(columns, axis=1)
+                matrix.flags.writeable = False
+                setattr(self, name, matrix)
+        for name in _BY_ITEM:
+            if getattr(self, name) is not None:
+                setattr(self, name, getattr(self, name).reindex(self.items))
+        # This is settled before the cast to float32, which would round 0.99999999 to 1.
+        self.is_binary = self.is_binary or not _is_partial(self.values).any()
+        self.values = self.values.astype(np.float32 if self.is_binary else np.float64, copy=False)
+        self.values.flags.writeable = False
+        if self.trials is not None and not (self.trials > 1).any():
+            self.trials = None
+        if self.failed is not None and not self.failed.any():
+            self.failed = None
+        if self.weights is not None:
+            weights = checked_weights(self.weights, self.items) if len(self.items) else None
+            self.weights = None if weights is None else weights / weights.sum()
+        if self.totals is not None:
+            self.totals = self.totals.reindex(self.models).astype(float)
+
+    def _matrix(self, given: ArrayLike, name: str, *, is_text: bool = False) -> np.ndarray:
+        """An argument that has a cell for each model and item. A gap becomes NaN, or in text None."""
+        matrix = np.asarray(given)
+        if matrix.shape != self.shape:
+            raise InputError(
+                f"The {name} have shape {matrix.shape}, but there are {len(self.models)} models "
+                f"and {len(self.items)} items."
+            )
+        if matrix.dtype.kind in "biuf":
+            return matrix
+        filled = np.where(pd.isna(matrix), np.array(None), matrix)
+        try:
+            return filled if is_text else filled.astype(float)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The {name} must be numbers or missing: {error}.") from None
+
+    def _counts(self, counts: np.ndarray, name: str, least: int, where: Any = True) -> np.ndarray:
+        """Whole numbers in the cells `where` they matter, and 0 in the others."""
+        whole = (counts >= least) & (counts <= 2**53) & (counts == np.floor(counts))
+        self._refuse(where & ~whole, counts, f"{name} must be whole numbers from {least} upward")
+        return np.where(where, counts, 0).astype(np.int64)
+
+    def _refuse(self, wrong: np.ndarray, matrix: np.ndarray, rule: str, remedy: str = "") -> None:
+        if wrong.any():
+            row, column = np.unravel_index(wrong.argmax(), wrong.shape)
+            example = f"model {self.models[row]!r} has {matrix[row, column]} on item {self.items[column]!r}"
+            raise InputError(f"{rule}, but {example}.{remedy}")
+
     def __repr__(self) -> str:
         return f"Responses({len(self.models):,} models x {len(self.items):,} items)"
 
@@ -269,111 +316,28 @@ def require_responses(given: object) -> None:
 def require_binary(responses: Responses, method: str) -> None:
     """Refuse mean scores on behalf of `method`, such as "The DIF test", which needs right or wrong."""
     require_responses(responses)
-    if responses.is_binary:
-        return
-    example = _first_cell(is_partial(responses.values), responses.values, responses.models, responses.items)
-    remedy = "Give --threshold T to count scores from T upward as right"
-    if responses.trials is not None:
-        remedy += ", or --epoch N to read one trial of each item"
-    raise InputError(f"{method} needs scores of 0 or 1, but {example}. {remedy}.")
+    if not responses.is_binary:
+        by_epoch = "" if responses.trials is None else ", or --epoch N to read one trial of each item"
+        remedy = f" Give --threshold T to count scores from T upward as right{by_epoch}."
+        rule = f"{method} needs scores of 0 or 1"
+        responses._refuse(_is_partial(responses.values), responses.values, rule, remedy)
 
 
-def is_partial(scores: np.ndarray) -> np.ndarray:
-    """Which scores are neither 0, 1 nor missing."""
-    return (scores != 0) & (scores != 1) & ~np.isnan(scores)
+def _is_partial(scores: np.ndarray) -> np.ndarray:
+    return (scores > 0) & (scores < 1)
 
 
-def all_binary(scores: np.ndarray) -> bool:
-    return not is_partial(scores).any()
+def _by_item(labels: Mapping[str, Any] | pd.Series | None, name: str) -> pd.Series | None:
+    return None if labels is None else pd.Series(labels, name=name).rename(index=str)
 
 
-def _first_cell(wrong: np.ndarray, matrix: np.ndarray, models: pd.Index, items: pd.Index) -> str:
-    """The first cell that is `wrong`, for a message."""
-    row, column = np.unravel_index(wrong.argmax(), wrong.shape)
-    return f"model {models[row]!r} has {matrix[row, column]} on item {items[column]!r}"
+def _by_id(table: pd.DataFrame | None, columns: list[str]) -> pd.DataFrame | None:
+    return None if table is None else table.rename(index=str).reindex(columns=columns)
 
 
-def _checked_shape(matrix: np.ndarray, name: str, models: pd.Index, items: pd.Index) -> np.ndarray:
-    if matrix.shape != (len(models), len(items)):
-        raise InputError(
-            f"The {name} have shape {matrix.shape}, but there are {len(models)} models "
-            f"and {len(items)} items."
-        )
-    return matrix
-
-
-def _checked_numbers(values: ArrayLike, name: str, models: pd.Index, items: pd.Index) -> np.ndarray:
-    matrix = _checked_shape(np.asarray(values), name, models, items)
-    if matrix.dtype.kind in "biuf":
-        return matrix
-    try:
-        return np.where(pd.isna(matrix), np.nan, matrix).astype(float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The {name} must be numbers or missing: {error}.") from None
-
-
-def _check_scores(scores: np.ndarray, models: pd.Index, items: pd.Index, *, means: bool) -> None:
-    if not means:
-        example = _first_cell(is_partial(scores), scores, models, items)
-        raise InputError(
-            f"Responses must be 0, 1 or missing, but {example}. For mean scores between 0 and 1, "
-            "give `trials`: 1 for partial credit without repeats."
-        )
-    outside = (scores < 0) | (scores > 1)
-    if outside.any():
-        example = _first_cell(outside, scores, models, items)
-        raise InputError(f"Scores must lie between 0 and 1, but {example}.")
-
-
-def _checked_trials(
-    trials: ArrayLike, scores: np.ndarray, models: pd.Index, items: pd.Index
-) -> np.ndarray | None:
-    """The trials of each cell, or None where no cell has more than one."""
-    if np.ndim(trials) == 0:
-        if trials == 1:
-            return None
-        trials = np.broadcast_to(trials, scores.shape)
-    counts = _checked_numbers(trials, "trials", models, items).astype(float)
-    answered = ~np.isnan(scores)
-    whole = (counts >= 1) & (counts <= 2**53) & (counts == np.floor(counts))
-    if (answered & ~whole).any():
-        example = _first_cell(answered & ~whole, counts, models, items)
-        raise InputError(f"Trials must be whole numbers from 1 upward, but {example}.")
-    counts[~answered] = 0
-    return counts if (counts > 1).any() else None
-
-
-def _shares(weights: pd.Series | None) -> pd.Series | None:
-    if weights is None or weights.empty:
+def _positions(index: pd.Index, wanted: Iterable[str] | None) -> np.ndarray | None:
+    if wanted is None:
         return None
-    weights = weights.astype(float)
-    bad = weights.index[~np.isfinite(weights) | (weights < 0)]
-    if len(bad) or weights.sum() == 0:
-        culprits = name_some(bad if len(bad) else weights.index)
-        raise InputError(f"Every item needs a weight of 0 or more, and not all 0, but see {culprits}.")
-    return weights / weights.sum()
-
-
-def _sorted(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, dtype: type) -> np.ndarray:
-    result: np.ndarray = matrix.astype(dtype, copy=False).take(rows, axis=0).take(columns, axis=1)
-    result.flags.writeable = False
-    return result
-
-
-def _taken(matrix: np.ndarray, rows: np.ndarray | None, columns: np.ndarray | None) -> np.ndarray:
-    if rows is not None and len(rows) < len(matrix):
-        matrix = matrix.take(rows, axis=0)
-    if columns is not None and len(columns) < matrix.shape[1]:
-        matrix = matrix.take(columns, axis=1)
-    matrix.flags.writeable = False
-    return matrix
-
-
-def _by_item(labels: Mapping[str, Any] | pd.Series | None, name: str, items: pd.Index) -> pd.Series | None:
-    return None if labels is None else pd.Series(labels, name=name).rename(index=str).reindex(items)
-
-
-def _positions(index: pd.Index, wanted: Iterable[str]) -> np.ndarray:
     labels = pd.Index([str(label) for label in wanted], dtype=object)
     positions = index.get_indexer(labels)
     if (positions < 0).any():

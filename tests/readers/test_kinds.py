@@ -6,7 +6,7 @@ import json
 import pandas as pd
 import pytest
 
-from irtbench import InputError, read_responses
+from irtbench import InputError, IrtbenchWarning, read_responses
 
 pytestmark = pytest.mark.filterwarnings("ignore::irtbench.IrtbenchWarning")
 
@@ -382,6 +382,26 @@ def test_files_of_subjects_are_not_taken_for_models(write, tmp_path, files):
         write(f"id,question,correct\n{rows}", name)
     with pytest.raises(InputError, match="--model-column folder"):
         read_responses(tmp_path)
+
+
+@pytest.mark.parametrize("header", ["id,question,prediction,correct", "id,gold,prediction,correct"])
+def test_subjects_of_unlike_sizes_show_in_their_questions_or_keys(write, tmp_path, accuracies, header):
+    write(f"{header}\n0,A,A,1\n1,B,A,0\n", "m/law.csv")
+    write(f"{header}\n0,C,C,1\n1,D,D,1\n2,A,A,1\n3,A,A,1\n4,B,A,0\n", "m/art.csv")
+    with pytest.raises(InputError, match="--model-column folder"):
+        read_responses(tmp_path)
+    assert accuracies(tmp_path, model_column="folder") == {"m": 5 / 7}
+
+
+def test_files_with_the_same_keys_are_models(write, tmp_path, accuracies):
+    write("id,gold,prediction\n0,18,18\n1,B,A\n", "runs/a.csv")
+    write("id,gold,prediction\n0,18.0,18\n1,(b),B\n", "runs/b.csv")
+    assert accuracies(tmp_path) == {"a": 0.5, "b": 1}
+
+
+def test_numbered_files_of_unlike_sizes_may_be_subjects(cases):
+    with pytest.warns(IrtbenchWarning, match="unequal numbers of items.*--model-column folder"):
+        read_responses(cases / "subset-files/wren")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -36,6 +36,7 @@ SAVED = {
     "tabs": lambda text: text.replace(",", "\t"),
     "spaces after commas": lambda text: text.replace(",", ", "),
     "all quoted": lambda text: "\n".join(",".join(f'"{cell}"' for cell in row) for row in rows_of(text)),
+    "quoted, with spaces after commas": lambda text: SAVED["all quoted"](text).replace(",", ",  "),
     "floats": lambda text: respelled(text, {"1": "1.0", "0": "0.0", "": "NaN"}),
     "booleans": lambda text: respelled(text, {"1": "TRUE", "0": "FALSE", "": "#N/A"}),
     "check marks": lambda text: respelled(text, {"1": "✓", "0": "✗"}),
@@ -90,6 +91,15 @@ def test_json_records(write, patterns):
         patterns(read_responses(write([dict(zip(header, row, strict=True)) for row in rows], "a.jsonl")))
         == EXPECTED
     )
+
+
+def test_rows_of_another_width_keep_their_place(write, patterns):
+    assert patterns(read_responses(write("q1,q2\n1,0,\n# later\n0,0\n1,1,,\n"))) == {
+        "1": "10",
+        "2": "00",
+        "3": "11",
+    }
+    assert patterns(read_responses(write("model,item,score\na,p\na,q,1\nb,p,0\n"))) == {"a": "-1", "b": "0-"}
 
 
 def test_a_pipe(tmp_path, patterns):
@@ -179,6 +189,9 @@ def test_a_model_typed_in_two_ways_warns(write):
         ("gpt-4,llama-7b\n1,0\n0,1\n1,1\n", "may be transposed"),
         ("model,item,score\na,q,1\nb,q,1\na,q,0\n", "line 4: conflicting duplicates"),
         ("model,item,score\na,q,1\n,q,0\n", "line 3 has a score but no model"),
+        ('model,item,score\na,p,1\na,"q,1\nb,p,0\n', "row 3 opens a quote"),
+        ('model,item,score,note\na,p,1,"odd\nb,p,0,\n', "row 2 opens a quote"),
+        ('model,item,score,note\na,p,1,"two\nlines"\na,q,x,\n', "row 3: 'score' is 'x'"),
         ("model,item,x,y\na,q,1,0\n", "--metric"),
         ("model,task,item,score\na,Sums,1,1\na,sums,2,0\n", "tasks 'Sums' and 'sums'"),
         ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),

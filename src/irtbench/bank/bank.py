@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from irtbench.bank import curves
 from irtbench.bank.files import read_bank, write_bank
 from irtbench.errors import InputError, name_some
-from irtbench.responses import natural_order, text_labels
+from irtbench.responses import checked_weights, natural_order, text_labels
 
 MODELS = ("1pl", "2pl", "3pl")
 PARAMETERS_PER_ITEM = {"1pl": 1, "2pl": 2, "3pl": 3}
@@ -193,13 +193,6 @@ def _checked_predictor(predictor: pd.DataFrame) -> pd.DataFrame:
 
 
 def _checked_weights(weights: pd.Series | Mapping[str, float], items: pd.Index) -> pd.Series:
-    given = pd.to_numeric(pd.Series(weights).rename(index=str), errors="coerce")
-    shares = given.reindex(items).astype(float).rename("weight")
-    invalid = ~(np.isfinite(shares) & (shares >= 0))
-    if invalid.any() or not shares.any():
-        raise InputError(
-            "Every item needs a weight of 0 or more, and not all 0, but see "
-            f"{name_some(items[invalid] if invalid.any() else items)}."
-        )
+    shares = checked_weights(weights, items)
     # Weights that already sum to 1 keep their last digit, so that saving a bank again changes nothing.
     return shares if abs(shares.sum() - 1) < 1e-12 else shares / shares.sum()

@@ -3,9 +3,7 @@
 The tables' checksums survive a spreadsheet: its rounding, its sorting, its separator and added columns.
 """
 
-import csv
 import hashlib
-import io
 import json
 import re
 import shutil
@@ -17,10 +15,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from bs4 import UnicodeDammit
 
 from irtbench.errors import InputError
-from irtbench.files import csv_text, unshield, write_json, write_text
+from irtbench.files import csv_rows, csv_text, decoded, split_csv, unshield, write_json, write_text
 
 FORMAT = "irtbench-bank"
 VERSION = 2
@@ -189,27 +186,22 @@ def _read_cells(content: bytes, path: Path, key: str, ours: Collection[str], *, 
 
     Headings that are `ours` in another case are given our spelling.
     """
-    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    text = decoded(content).unicode_markup or ""
     header = re.search(rf'(?im)^(?:[^\r\n]*([,;\t]))?[ "]*{key}[ "]*(?:([,;\t])|\r?$)', text)
     if header is None:
         raise InputError(f"{path} needs a column headed {key!r}. Restore it, or fit again.")
-    reader = csv.reader(
-        io.StringIO(text[header.start() :], newline=""), delimiter=header[1] or header[2] or ","
+    above, separator = text.count("\n", 0, header.start()), header[1] or header[2] or ","
+    text = text[header.start() :]
+    table, lines, ragged = split_csv(path, text, separator, len(next(csv_rows(text, separator))))
+    cells = table.to_pandas().astype(object).set_axis(lines + above).sort_index()
+    cells = cells.map(lambda cell: unshield(cell.strip() if strip else cell)).astype(object)
+    names = [name.lower() if strip and name.lower() in ours else name for name in cells.iloc[0]]
+    for line, row in ragged.items():
+        if "".join(row).strip() and (any(names[len(row) :]) or "".join(row[len(names) :]).strip()):
+            raise InputError(f"{path}, line {line + above} has {len(row)} cells under {len(names)} headings.")
+    cells = (
+        cells[(cells != "").any(axis=1)].iloc[1:].set_axis(names, axis=1).drop(columns="", errors="ignore")
     )
-    lines_before = text.count("\n", 0, header.start())
-    rows = {}
-    try:
-        for row in reader:
-            rows[lines_before + reader.line_num] = [unshield(cell.strip() if strip else cell) for cell in row]
-    except csv.Error as error:
-        raise InputError(f"{path}, line {lines_before + reader.line_num}: {error}.") from None
-    names = [name.lower() if strip and name.lower() in ours else name for name in rows.pop(min(rows))]
-    rows = {line: row for line, row in rows.items() if any(row)}
-    for line, row in rows.items():
-        if len(row) < len(names) and any(names[len(row) :]) or any(row[len(names) :]):
-            raise InputError(f"{path}, line {line} has {len(row)} cells under {len(names)} headings.")
-    padded = [(row + [""] * len(names))[: len(names)] for row in rows.values()]
-    cells = pd.DataFrame(padded, list(rows), names, dtype=object).drop(columns="", errors="ignore")
     if key not in cells or cells.columns.has_duplicates:
         raise InputError(f"{path} needs one column headed {key!r}, and no heading twice.")
     return cells

@@ -102,7 +102,7 @@ def _save(table: "pd.DataFrame", out: Path) -> None:
         if earlier.header != ["item", *"abc"] and earlier.find(["weight_sum"]) is None:
             raise InputError(f"{out} exists and is not an earlier random form or fixed one. Choose another.")
         if (column := earlier.find(["seed"])) is not None:
-            seeds = earlier.labels(column)
+            seeds = column.labels()
             say(f"Replacing a form that --seed {seeds[0]} --items {len(seeds)} draws again.")
     if out.suffix.lower() == ".json" and "step" in table:
         write_text(out, form_json(table))

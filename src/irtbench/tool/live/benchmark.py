@@ -254,7 +254,7 @@ def read_ids(path: Path) -> list[str]:
         sheet = open_sheet(path, _ID_COLUMNS)
         if (column := sheet.find(_ID_COLUMNS)) is None:
             raise InputError(f"{path} needs a column headed 'item', but has {name_some(sheet.header)}.")
-        lines = ["", *sheet.items(column).labels(column)]
+        lines = ["", *sheet.item_ids(column)]
     ids: dict[str, int] = {}
     for number, item in enumerate(lines, start=1):
         if item and ids.setdefault(item, number) != number:

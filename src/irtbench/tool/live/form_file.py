@@ -110,13 +110,12 @@ def _read_columns(sheet: Sheet) -> pd.DataFrame:
             f"{sheet.name} is not a whole random form: it has no column {absent[-1]!r}. "
             "Make one with `irtbench subset --random`. A fixed form is scored without --form."
         )
-    rows = sheet.items(found["item"])
-    if not len(rows.lines):
+    if not sheet.item_ids(found["item"]):
         raise InputError(f"{sheet.name} has no items. {_DRAW_AGAIN}")
-    texts = {name: list(rows.labels(found[name])) for name in _TEXTS}
+    texts = {name: list(found[name].labels()) for name in _TEXTS}
     if (check := sheet.find(["check"])) is not None:  # forms from 0.1.0 have none
         found["check"] = check
-    numbers = {name: rows.numbers(position) for name, position in found.items() if name not in _TEXTS}
+    numbers = {name: sheet.numbers(column) for name, column in found.items() if name not in _TEXTS}
     return pd.DataFrame(texts | numbers)
 
 

@@ -1,8 +1,11 @@
 """Reading users' results. It is a pipeline with no way back, which `reading.py` drives:
 
-1. `files.py`: bytes become text, or JSON records.
-2. `logs/` and `tables/`: each format's records become one long table of scores.
-3. `long_table.py`: the long table becomes `Responses`.
+    bytes -> text or JSON      files.py, cells.py
+          -> records           logs/ gives a `Run` for each log, and tables/sheets.py a `Sheet` for each table
+          -> one long table    runs/ for logs, and tables/long.py or tables/wide.py for tables
+          -> `Responses`       long_table.py
+
+`choices.py` holds the user's options. `labels.py` and `banks.py` read side tables and item parameters.
 """
 
 from irtbench.tool.readers.labels import read_labels

@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,10 @@ from irtbench.bank.bank import MODELS, Bank
 from irtbench.bank.files import bank_folder, shipped_banks
 from irtbench.errors import InputError, name_some, warn
 from irtbench.responses import as_list
-from irtbench.tool.readers.cells import header_key, label, numbers
+from irtbench.tool.readers.cells import numbers
 from irtbench.tool.readers.files import File, load_json
 from irtbench.tool.readers.tables import columns
-from irtbench.tool.readers.tables.sheets import open_sheet
+from irtbench.tool.readers.tables.sheets import Column, open_sheet
 
 _SLOPE = ("a1", "a", "disc", "discrimination", "dscrmn", "slope", "alpha")
 _DIFFICULTY = ("b", "diff", "difficulty", "dffclt", "xsi", "location")
@@ -26,19 +25,13 @@ _IDS = (*columns.ITEM, *columns.ITEM_TEXT, "id", "name", "x")
 
 def load_bank(source: str | Path) -> Bank:
     """Open a saved bank by its folder, a shipped one by its name, or a mirt or py-irt parameter file."""
-    if (folder := bank_folder(source)) is not None:
+    if folder := bank_folder(source):
         return Bank.load(folder)
-    if Path(source).is_file():
-        return import_bank(source)
-    raise InputError(
-        f"There is no bank {str(source)!r}. Name a shipped bank ({', '.join(shipped_banks())}), "
-        "a folder written by `irtbench fit`, or a parameter file."
-    )
-
-
-def import_bank(path: str | Path) -> Bank:
-    """Read item parameters fitted elsewhere, as docs/formats.md lists them, without the factor 1.7."""
-    path = Path(path)
+    if not (path := Path(source)).is_file():
+        raise InputError(
+            f"There is no bank {str(source)!r}. Name a shipped bank ({', '.join(shipped_banks())}), "
+            "a folder written by `irtbench fit`, or a parameter file."
+        )
     items, abilities = _from_py_irt(path) if File(path).is_json else (_from_table(path), None)
     if len(lower := items.index[(items.pop("u") - 1).abs().to_numpy() > 1e-9]):
         raise InputError(f"{path} is a 4PL: {name_some(lower)} has an upper asymptote below 1. Fit a 3PL.")
@@ -58,66 +51,63 @@ def _from_table(path: Path) -> pd.DataFrame:
     sheet = open_sheet(path, {*_SLOPE, *_DIFFICULTY, *_FLOOR, *_IDS[:-1], "d", "u"})
     slope, difficulty, floor = (sheet.find(names) for names in (_SLOPE, _DIFFICULTY, _FLOOR))
     # `d` is mirt's intercept, but catR's upper asymptote when there is a `b`.
-    intercept = sheet.find(["d"]) if difficulty is None else None
-    ceiling = sheet.find(["u"] if difficulty is None else ["u", "d"], besides=[intercept])
-    if sheet.find(["a2", "d1", "d2", "b1", "b2"]) is not None:
+    intercept = sheet.find(["d"]) if not difficulty else None
+    ceiling = sheet.find(["u", "d"], besides=[intercept])
+    if sheet.find(["a2", "d1", "d2", "b1", "b2"]):
         raise InputError(f"{path} has several dimensions or categories per item. Fit one of each.")
-    if difficulty is None and (slope is None or intercept is None):
+    if not difficulty and not (slope and intercept):
         raise InputError(
             f"{path} is not a table of item parameters: it needs the columns a1 and d (mirt), "
             f"a and b, or b alone (Rasch), and has {name_some(sheet.header, 8)}."
         )
-    if (key := sheet.find((*_IDS, "", "unnamed:_0"))) is None:
+    if not (key := sheet.find((*_IDS, "", "unnamed:_0"))):
         raise InputError(f"{path} does not name its items. Add a column headed 'item'.")
-    others = [name for k, name in enumerate(sheet.header) if k not in (key, difficulty, floor, ceiling)]
-    unread = [name for name in others if name and not _NO_SLOPE.search(header_key(name))]
-    if slope is None and unread:
+    others = [column for column in sheet.columns if column not in (key, difficulty, floor, ceiling)]
+    unread = [column.name for column in others if column.name and not _NO_SLOPE.search(column.key)]
+    if not slope and unread:
         warn(f"{path} was read as a Rasch model. If one of {name_some(unread)} is the slope, name it a.")
-    rows = sheet.items(key, named_totals=True)
+    ids = sheet.item_ids(key, skip_totals=True)
 
-    def parameter(column: int | None, default: float) -> np.ndarray:
-        return np.full(len(rows.lines), default) if column is None else rows.numbers(column)
+    def parameter(column: Column | None, default: float) -> np.ndarray:
+        return sheet.numbers(column) if column else np.full(len(ids), default)
 
     a, c, u = parameter(slope, 1.0), parameter(floor, 0.0), parameter(ceiling, 1.0)
     if (c < 0).any() or (u > 1).any():
         raise InputError(f"{path} has asymptotes outside 0 to 1, as mirt's logits are. Omit printSE = TRUE.")
     with np.errstate(divide="ignore", invalid="ignore"):
         b = parameter(difficulty, 0.0) - parameter(intercept, 0.0) / a
-    return pd.DataFrame({"a": a, "b": b, "c": c, "u": u}, pd.Index(rows.labels(key), object, name="item"))
+    return pd.DataFrame({"a": a, "b": b, "c": c, "u": u}, pd.Index(ids, object, name="item"))
 
 
 def _from_py_irt(path: Path) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     record = load_json(path)
-    if not {"diff", "item_ids", "irt_model"} <= record.keys():
+    if not record.has("diff", "item_ids", "irt_model"):
         raise InputError(f"{path} is not py-irt's parameters.json: it needs diff, item_ids and irt_model.")
-    model = str(record["irt_model"]).lower()
+    model = record.text("irt_model").lower()
     if model not in (*MODELS, "4pl"):
         raise InputError(f"{path} holds py-irt's {model!r} model. Fit its 1pl, 2pl or 3pl instead.")
-    ids = _ids_in_order(path, record, "item_ids", "item")
-    a = np.ones(len(ids)) if model == "1pl" else _list(path, record, "disc", len(ids))
-    b = _list(path, record, "diff", len(ids))
-    # `lambdas` is the lower asymptote in py-irt's 3PL, and the upper one in its 4PL.
-    c = _list(path, record, "lambdas", len(ids)) if model == "3pl" else 0.0
-    u = _list(path, record, "lambdas", len(ids)) if model == "4pl" else 1.0
-    sign = -1 if len(a) and np.median(a) < 0 else 1
+
+    def ids_in(key: str, name: str) -> pd.Index:
+        positions = [str(k) for k in range(len(record.part(key)))]
+        if not positions or not record.part(key).has(*positions):
+            raise InputError(f"{path}: {key} must map each position, from 0, to an id.")
+        return pd.Index([record.text(key, k) for k in positions], dtype=object, name=name)
+
+    def listed(key: str, ids: pd.Index) -> pd.Series:
+        values = numbers(as_list(record.get(key)))
+        if len(values) != len(ids) or not np.isfinite(values).all():
+            raise InputError(f"{path}: {key} must be a list of {len(ids)} finite numbers, one for each id.")
+        return pd.Series(values, ids)
+
+    ids = ids_in("item_ids", "item")
+    slopes = 1.0 if model == "1pl" else listed("disc", ids)
+    items = pd.DataFrame({"a": slopes, "b": listed("diff", ids), "c": 0.0, "u": 1.0})
+    if model in ("3pl", "4pl"):  # `lambdas` is the lower asymptote in py-irt's 3PL, and the upper in its 4PL.
+        items["c" if model == "3pl" else "u"] = listed("lambdas", ids)
+    sign = -1 if items["a"].median() < 0 else 1
     if sign < 0:
         warn(f"{path}: most slopes are negative, so the scale was mirrored.")
-    abilities = None
-    if record.get("ability") and record.get("subject_ids"):
-        models = _ids_in_order(path, record, "subject_ids", "model")
-        abilities = pd.DataFrame({"theta": sign * _list(path, record, "ability", len(models))}, index=models)
-    return pd.DataFrame({"a": sign * a, "b": sign * b, "c": c, "u": u}, index=ids), abilities
-
-
-def _ids_in_order(path: Path, record: dict[str, Any], key: str, name: str) -> pd.Index:
-    ids = record[key]
-    if not isinstance(ids, dict) or ids.keys() != {str(k) for k in range(len(ids))}:
-        raise InputError(f"{path}: {key} must map each position, from 0, to an id.")
-    return pd.Index([label(ids[str(k)]) for k in range(len(ids))], dtype=object, name=name)
-
-
-def _list(path: Path, record: dict[str, Any], key: str, length: int) -> np.ndarray:
-    values = numbers(as_list(record.get(key)))
-    if len(values) != length or not np.isfinite(values).all():
-        raise InputError(f"{path}: {key} must be a list of {length} finite numbers, one for each id.")
-    return values
+        items[["a", "b"]] *= sign
+    if not record.get("ability") or not record.get("subject_ids"):
+        return items, None
+    return items, sign * listed("ability", ids_in("subject_ids", "model")).to_frame("theta")

@@ -26,7 +26,7 @@ USUAL_METRICS = (
 class Choices:
     """The options of `read_responses`, and what is gathered for `Responses` while reading."""
 
-    tasks: Sequence[str] = ()
+    task: Sequence[str] = ()
     metric: str | None = None
     filter: str | None = None
     run: str | None = None
@@ -44,6 +44,8 @@ class Choices:
     protocol: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.task, self.prefer = as_list(self.task), self.prefer or {}
+        self.model_column, self.item_column = as_list(self.model_column), as_list(self.item_column)
         if self.layout not in (None, *LAYOUTS):
             raise InputError(f"Unknown layout {self.layout!r}: choose from {', '.join(LAYOUTS)}.")
         if self.threshold is not None and not math.isfinite(self.threshold):
@@ -81,8 +83,8 @@ class Choices:
     def caution(self, sentence: str) -> None:
         """A note that a Python caller must not miss either."""
         if sentence not in self.notes:
-            self.notes.append(sentence)
             warn(sentence)
+        self.note(sentence)
 
     def note_unused(self, where: str, *options: str) -> None:
         """Say which of these options were given, although `where` has nothing for them to choose from."""
@@ -92,13 +94,13 @@ class Choices:
 
     def asked(self, option: str) -> Any:
         """The one value of an option that was asked for, or None."""
-        value = self.tasks if option == "task" else getattr(self, option)
+        value = getattr(self, option)
         every = option in ("epoch", "run") and value in _EVERY_EPOCH
-        return None if every or isinstance(value, list | tuple) and not value else value
+        return None if every or value == [] else value
 
     def wants(self, task: str, groups: Sequence[str] = ()) -> bool:
         """Whether --task leaves this task in, by its own name or that of a group that holds it."""
-        return not self.tasks or _matches([task, *groups], self.tasks)
+        return not self.task or _matches([task, *groups], self.task)
 
     def pick_tasks(self, found: Mapping[str, Sequence[str]], where: str) -> list[str]:
         """The tasks asked for; failing that the preferred ones, if present; failing that, all.
@@ -106,10 +108,10 @@ class Choices:
         `found` gives each task the groups that hold it.
         """
         offered = sorted(found)
-        for pattern in self.tasks:
+        for pattern in self.task:
             if not any(_matches([task, *found[task]], [pattern]) for task in offered):
                 raise InputError(f"{where} has no task {pattern!r}. Try --task {name_some(offered, 30)}.")
-        patterns = self.tasks or as_list(self.prefer.get("task"))
+        patterns = self.task or as_list(self.prefer.get("task"))
         picked = [task for task in offered if _matches([task, *found[task]], patterns)] or offered
         if len(picked) < len(offered):
             self.note(f"Tasks not read: {name_some(sorted(set(offered) - set(picked)))} (see --task).")

@@ -6,14 +6,13 @@ import json
 import math
 import os
 import re
-import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import bs4
-
 from irtbench.errors import InputError
+from irtbench.files import decoded
 from irtbench.responses import as_list
 from irtbench.tool.readers.cells import label, number
 from irtbench.tool.readers.long_table import check_size
@@ -23,19 +22,8 @@ PARQUET, ZIP, OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 MAX_UNPACKED, MAX_RATIO = 250_000_000, 20
 # Names of files and folders that say what is in them, and not whose it is.
 GENERIC_NAMES = {
-    *(
-        "results",
-        "result",
-        "report",
-        "scores",
-        "answers",
-        "responses",
-        "predictions",
-        "preds",
-        "logs",
-        "data",
-    ),
-    *("output", "outputs", "samples", "eval", "eval_results", "eval_outputs", "per_instance_details"),
+    *("results", "result", "report", "scores", "answers", "responses", "predictions", "preds", "logs"),
+    *("data", "output", "outputs", "samples", "eval", "eval_results", "eval_outputs", "per_instance_details"),
 }
 _NOT_SPACE = re.compile(r"[^\s\ufeff\x1a]")
 
@@ -128,30 +116,24 @@ def read_bytes(path: Path, size: int = -1) -> bytes:
     with path.open("rb") as file:
         if file.peek(2)[:2] != b"\x1f\x8b":
             return file.read(size)
-        try:
+        with reading_as(path, "is a damaged gzip file"):
             unpacked = gzip.GzipFile(fileobj=file)
             if size < 0:  # Seeking measures the content without holding it.
                 check_unpacked(path, unpacked.seek(unpacked_limit(path) + 1))
                 unpacked.rewind()
             return unpacked.read(size)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise InputError(f"{path} is a damaged gzip file ({error}). Copy it again.") from None
-
-
-def _decoded(data: bytes) -> bs4.UnicodeDammit:
-    return bs4.UnicodeDammit(data or b" ", user_encodings=["utf-8", "cp1252"])
 
 
 def read_text(path: Path, note: Callable[[str], object] = str) -> str:
     """A file's text. One that is no text, or is cut off inside a character, is refused."""
     data = read_bytes(path)
-    decoded = _decoded(data)
-    text = decoded.unicode_markup or ""
+    decoding = decoded(data)
+    text = decoding.unicode_markup or ""
     if "\0" in text:
         raise InputError(f"{path} is not plain text: it holds NUL bytes. Save it as CSV, .xlsx or Parquet.")
-    is_cut = decoded.contains_replacement_characters and text.endswith("\ufffd")
-    if text and not str(decoded.original_encoding).startswith("utf"):
-        note(f"{path} is not UTF-8, and was read as {decoded.original_encoding}.")
+    is_cut = decoding.contains_replacement_characters and text.endswith("\ufffd")
+    if text and not str(decoding.original_encoding).startswith("utf"):
+        note(f"{path} is not UTF-8, and was read as {decoding.original_encoding}.")
         try:
             data.decode()
         except UnicodeDecodeError as error:
@@ -164,7 +146,7 @@ def read_text(path: Path, note: Callable[[str], object] = str) -> str:
 def json_values(path: Path) -> Iterator[tuple[int, Any]]:
     """Each JSON value in a file, with the line on which it starts."""
     # Whole JSON ends in an ASCII sign. Half a character after it would spoil the lines that are whole.
-    text = _decoded(read_bytes(path).rstrip(bytes(range(128, 256)))).unicode_markup or ""
+    text = decoded(read_bytes(path).rstrip(bytes(range(128, 256)))).unicode_markup or ""
     decoder = json.JSONDecoder()
     line, start, end = 1, 0, 0
     while found := _NOT_SPACE.search(text, end):
@@ -206,22 +188,32 @@ def optional_json(path: Path) -> Json:
     return load_json(path) if path.is_file() else Json()
 
 
+@contextmanager
+def reading_as(path: Path, fault: str, remedy: str = "Copy or export it again") -> Iterator[None]:
+    """Report any failure of a library to open the file as its `fault`. Their errors have no common type."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{path} {fault} ({error}). {remedy}.") from None
+
+
 def read_parquet(path: Path, columns: Collection[str] | None = None) -> Any:
     """A Parquet file as an Arrow table: whole, or with those of the columns that it has."""
     import pyarrow.parquet
 
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            check_unpacked(path, sum(group.total_byte_size for group in groups))
-            check_size(file.metadata.num_rows, file.metadata.num_columns, str(path))
-            table = file.read(columns and [name for name in file.schema_arrow.names if name in columns])
-            table.validate(full=True)
-            return table
-    except (InputError, MemoryError):
-        raise
-    except (pyarrow.ArrowException, OSError, ValueError, TypeError, LookupError) as error:
-        raise InputError(f"{path} is a damaged Parquet file ({error}). Copy or export it again.") from None
+    with reading_as(path, "is a damaged Parquet file"):
+        about = pyarrow.parquet.read_metadata(path)
+        check_unpacked(path, sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups)))
+        check_size(about.num_rows, about.num_columns, str(path))
+        names = about.schema.to_arrow_schema().names
+        # Text is read as a dictionary of its distinct values, which only a column that is not nested can be.
+        flat = {column.path for column in about.schema}.intersection(names)
+        with pyarrow.parquet.ParquetFile(path, metadata=about, read_dictionary=flat) as file:
+            table = file.read(columns and [name for name in names if name in columns])
+        table.validate(full=True)
+        return table
 
 
 def absolute(path: Path) -> Path:

@@ -7,7 +7,7 @@ import pandas as pd
 from irtbench.errors import InputError, name_some
 from irtbench.tool.readers.cells import header_key, refuse_near_twins
 from irtbench.tool.readers.tables import columns
-from irtbench.tool.readers.tables.sheets import Sheet, open_sheet
+from irtbench.tool.readers.tables.sheets import Column, Sheet, open_sheet
 
 _SYNONYMS = {
     "model": (*columns.MODEL, *columns.MAYBE_MODEL, "source", "subject"),
@@ -32,15 +32,15 @@ def read_labels(source: str | Path | pd.DataFrame, key: str, value: str) -> pd.S
     """
     keys, values = (_SYNONYMS.get(name, (header_key(name),)) for name in (key, value))
     sheet = open_sheet(source, {*keys, *values})
-    names, texts = map(sheet.labels, _two_columns(sheet, keys, values))
+    names, texts = (column.labels() for column in _two_columns(sheet, keys, values))
     found: dict[str, str] = {}
-    for line, name, text in zip(sheet.lines, names, texts, strict=True):
+    for row, (name, text) in enumerate(zip(names, texts, strict=True)):
         if text.casefold() in _ABSENT:
             continue
         if not name:
-            raise InputError(f"{sheet.place(line)} has a {value} but no {key}. Fill it in or remove it.")
+            raise InputError(f"{sheet.place(row)} has a {value} but no {key}. Fill it in or remove it.")
         if found.setdefault(name, text) != text:
-            raise InputError(f"{sheet.place(line)}: conflicting duplicates. Give {name!r} one {value} only.")
+            raise InputError(f"{sheet.place(row)}: conflicting duplicates. Give {name!r} one {value} only.")
     if not found:
         raise InputError(f"{sheet.name} gives no {key} a {value}.")
     if value != "lineage":  # A lineage is named after a model, and real models differ by case alone.
@@ -66,17 +66,18 @@ def read_dates(path: Path) -> pd.Series:
     return best
 
 
-def _two_columns(sheet: Sheet, keys: tuple[str, ...], values: tuple[str, ...]) -> tuple[int, int]:
+def _two_columns(sheet: Sheet, keys: tuple[str, ...], values: tuple[str, ...]) -> tuple[Column, Column]:
     key = sheet.find(keys)
     value = sheet.find(values, besides=[key])
-    rest = [k for k, name in enumerate(sheet.header) if name and k not in (key, value)]
+    rest = [column for column in sheet.columns if column.name and column not in (key, value)]
     # Of just two columns, either may go by another name, or the first by none.
-    if len(rest := rest or [k for k, name in enumerate(sheet.header[:1]) if not name]) == 1:
-        if key is None and sheet.key(rest[0]) not in columns.KNOWN:
-            key = rest[0]
-        elif value is None and sheet.header[rest[0]]:
-            value = rest[0]
-    if key is None or value is None:
+    if len(rest) == 1 and not key and rest[0].key not in columns.KNOWN:
+        key = rest[0]
+    elif len(rest) == 1:
+        value = value or rest[0]
+    elif not rest and not sheet.columns[0].name:
+        key = key or sheet.columns[0]
+    if not key or not value:
         raise InputError(
             f"{sheet.name} needs a header with the columns {keys[0]} and {values[0]}, but starts with "
             f"{name_some(filter(None, sheet.header), 10)}."

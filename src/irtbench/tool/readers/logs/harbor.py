@@ -7,8 +7,7 @@ from pathlib import Path
 
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import File, Json, absolute, load_json, optional_json
-from irtbench.tool.readers.runs.run import Run, Trial, numbered
-from irtbench.tool.readers.runs.systems import settings_of
+from irtbench.tool.readers.runs.run import Run, Trial, numbered, settings_of
 
 # Faults of the provider, the sandbox or the verifier, for releases that do not say whether a reward is valid.
 _OUTAGE = re.compile(r"Api|API|RateLimit|Sandbox|Environment|AgentSetup|Verifier|Connection|Auth|Cancelled")

@@ -14,8 +14,18 @@ from irtbench.tool.readers.cells import as_option, label, letter, number, option
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import CutShort, File, Json, absolute, as_json, json_records, load_json
 from irtbench.tool.readers.long_table import agrees
-from irtbench.tool.readers.runs.run import STAMP, Question, Run, Settings, Suite, Total, Trial, digest
-from irtbench.tool.readers.runs.systems import settings_of, spelled
+from irtbench.tool.readers.runs.run import (
+    STAMP,
+    Question,
+    Run,
+    Settings,
+    Suite,
+    Total,
+    Trial,
+    digest,
+    settings_of,
+    spelled,
+)
 
 NAMING_ARGUMENTS = ("peft", "delta", "pretrained", "model", "path", "engine")
 _SAMPLES = re.compile(rf"samples_(.+?)(?:_({STAMP}).*)?", re.IGNORECASE)
@@ -83,7 +93,7 @@ def _identified(path: Path, choices: Choices) -> tuple[Run, Json]:
     if named:
         return _run(path, named[1], stamp, model, results), results
     # Before 0.4.3 the file is <model arguments>_<task>, and both may hold underscores.
-    hints = [*results.part("results"), *choices.tasks, *as_list(choices.prefer.get("task"))]
+    hints = [*results.part("results"), *choices.task, *as_list(choices.prefer.get("task"))]
     task = max((hint for hint in hints if stem.endswith(f"_{hint}")), key=len, default=stem)
     if arguments := re.search(r"pretrained__([^,]+)", stem.removesuffix(f"_{task}")):
         model = arguments[1]

@@ -17,8 +17,7 @@ from irtbench.responses import as_list
 from irtbench.tool.readers.cells import as_option, label, number, option_texts
 from irtbench.tool.readers.choices import USUAL_METRICS, Choices
 from irtbench.tool.readers.files import ZIP, File, Json, as_json, check_unpacked, load_json
-from irtbench.tool.readers.runs.run import Question, Run, Settings, Total, Trial, digest
-from irtbench.tool.readers.runs.systems import settings_of, spelled
+from irtbench.tool.readers.runs.run import Question, Run, Settings, Total, Trial, digest, settings_of, spelled
 
 if sys.version_info >= (3, 14):
     import zipfile

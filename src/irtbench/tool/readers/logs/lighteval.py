@@ -7,8 +7,7 @@ from pathlib import Path
 
 from irtbench.tool.readers.choices import USUAL_METRICS, Choices
 from irtbench.tool.readers.files import File, Json, absolute, optional_json, read_parquet
-from irtbench.tool.readers.runs.run import STAMP, Question, Run, Suite, Total, Trial, digest
-from irtbench.tool.readers.runs.systems import settings_of
+from irtbench.tool.readers.runs.run import STAMP, Question, Run, Suite, Total, Trial, digest, settings_of
 
 _NAME = re.compile(rf"details_(.+)_({STAMP})\.parquet")
 

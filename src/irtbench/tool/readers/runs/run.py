@@ -1,9 +1,11 @@
-"""What every log reader returns: one run of one model on one task, as a long table of trials."""
+"""What every log reader returns: one run of one model on one task, with its trials and settings."""
 
 import hashlib
 import itertools
+import math
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +18,23 @@ from irtbench.tool.readers.choices import USUAL_METRICS
 STAMP = r"\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(?:\.\d+)?"
 # Each setting as text. One that is absent has its default, and one that is None was not logged.
 Settings = Mapping[str, str | None]
+# Settings of speed, hardware, storage and access. Credentials must also never get into a name.
+_LOGISTICS = re.compile(
+    r"batch|batch_sizes?|max_batch_size|max_num_(seqs|batched_tokens)|(num|max)_(concurren.*|connections|workers)"
+    r"|adaptive_connections|(max_)?retr(y|ies).*|devices?|device_map.*|gpus|parallelize"
+    r"|(tensor|data|pipeline)_parallel_size|[tdp]p_size|gpu_memory_utilization|mem_fraction_static|swap_space"
+    r"|max_(cpu_)?memory.*|.*offload.*|low_cpu_mem_usage|enforce_eager|distributed_executor_backend"
+    r"|cache|cache_prompt|use_cache|.*cache_dir|enable_prefix_caching|logits_cache|download_dir|local_files_only"
+    r"|trust_remote_code|(.*_)?url|api_base|host|port|verify_certificate|verbos.*|disable_log.*|.*headers?"
+    r"|(.*_)?api_?key|key|(hf_|.*auth_|access_|api_|bearer_|session_)?token|.*(secret|password|credential).*"
+    r"|authorization|.*access_key.*|(?!(agent|tool|command|cmd|exec|bash)_)(.*_)?timeout",
+    re.IGNORECASE,
+)
+_OFF_BY_DEFAULT = ("load_in_4bit", "load_in_8bit", "autogptq", "gptqmodel", "do_sample")
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+# Addresses and nested objects may hold a credential under any name.
+_PRIVATE = re.compile(r"://|\{['\"]")
+_LONGEST_VALUE = 40
 
 
 class Trial(NamedTuple):
@@ -26,6 +45,7 @@ class Trial(NamedTuple):
         filter: lm-eval's answer filter, or HELM's split.
         fault: what went wrong, if anything. With a score beside it, the benchmark still counts the trial.
         answers: by metric, the option chosen or the answer extracted.
+        score: under the metric that is read, once `scoring.py` has chosen it. NaN if the trial failed.
     """
 
     item: str
@@ -35,6 +55,11 @@ class Trial(NamedTuple):
     fault: str = ""
     answers: Mapping[str, str | None] = {}
     place: str = ""
+    score: float = math.nan
+
+    @property
+    def failed(self) -> bool:
+        return math.isnan(self.score)
 
 
 class Question(NamedTuple):
@@ -140,14 +165,16 @@ class Run:
     def items(self) -> set[str]:
         return {trial.item for trial in self.trials}.union(self.planned_ids)
 
+    @property
+    def metrics(self) -> dict[tuple[str, str], Any]:
+        """Each pair of metric and filter that the trials have, with one of its values."""
+        return {(name, trial.filter): value for trial in self.trials for name, value in trial.scores.items()}
+
     def place(self, trial: Trial) -> str:
         return f"{self.path}, {trial.place}" if trial.place else str(self.path)
 
     def add_total(self, metric: str, score: float | None) -> None:
         self.totals[metric, "none"] = Total(score=score)
-
-    def is_named(self, text: str) -> bool:
-        return text in self.stamp or text in self.path.name
 
 
 def numbered(trials: Iterable[Trial]) -> list[Trial]:
@@ -158,3 +185,31 @@ def numbered(trials: Iterable[Trial]) -> list[Trial]:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def settings_of(given: Mapping[str, Any], besides: Collection[str] = (), prefix: str = "") -> dict[str, str]:
+    """Logged settings as short texts, nested ones under dotted names, without those that change no answer."""
+    found: dict[str, str] = {}
+    for key, value in given.items():
+        if key in besides or _LOGISTICS.fullmatch(key):
+            continue
+        if isinstance(value, dict) and prefix.count(".") < 6:
+            found |= settings_of(value, prefix=f"{prefix}{label(key)}.")
+        elif (text := spelled(value)) and not (text == "False" and key in _OFF_BY_DEFAULT):
+            found[prefix + label(key)] = text
+    return found
+
+
+def spelled(value: Any) -> str:
+    """A value in one spelling, whether it was logged as text or not. A long one is hashed."""
+    text = label(value) if isinstance(value, int | float) else "" if value in (None, [], {}) else str(value)
+    text = _ADDRESS.sub("", text)
+    if text.casefold() in ("true", "false"):
+        return text.capitalize()
+    if re.fullmatch(r"-?[0-9]{1,15}\.[0-9]*", text):
+        return label(float(text))
+    is_plain = text.isprintable() and text == text.strip() and not _PRIVATE.search(text)
+    if is_plain and len(text) <= _LONGEST_VALUE:
+        return text
+    name = text.rpartition("/")[2][:30] if re.fullmatch(r"[\w./-]+", text) and "/" in text else ""
+    return f"{name}#{digest(text)[:8]}"

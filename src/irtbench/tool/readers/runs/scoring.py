@@ -1,7 +1,7 @@
-"""One run's scores under one metric, checked against the log's own total."""
+"""The scores of each run under one metric, checked against the log's own total."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from irtbench.errors import InputError, counted, name_some
+from irtbench.responses import grouped
 from irtbench.tool.readers.cells import number, shown
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.long_table import agrees, as_shares
@@ -18,30 +19,22 @@ from irtbench.tool.readers.runs.run import Run, Total, Trial
 _PAIRS = ("f1", "mcc", "brier_score")
 
 
-@dataclass(slots=True)
-class Try:
-    """A trial, with its score under the metric that is read: NaN if it failed."""
-
-    item: str
-    score: float
-    trial: Trial
-
-    @property
-    def failed(self) -> bool:
-        return math.isnan(self.score)
-
-
 @dataclass
 class Reading:
-    """A run's tries, with scores from 0 to 1. `total.score` is None unless it is of just these scores."""
+    """A run's trials under one metric and filter, each with its `score` from 0 to 1.
+
+    `total.score` is None unless it is of just these scores.
+    """
 
     run: Run
-    tries: list[Try]
+    metric: str
+    filter: str
+    trials: list[Trial]
     total: Total
 
     @property
     def items(self) -> set[str]:
-        return {one.item for one in self.tries}
+        return {trial.item for trial in self.trials}
 
 
 def mean(values: Iterable[float]) -> float:
@@ -63,73 +56,137 @@ def item_weights(items: list[str], total: Total) -> np.ndarray:
     return weights / np.bincount(subtask, weights)[subtask]
 
 
-def read_scores(run: Run, metric: str, filter: str, choices: Choices) -> Reading:
-    def describe(k: int) -> str:
-        trial = tries[k].trial
+# Which metric
+
+
+def score_runs(runs: list[Run], choices: Choices, where: str) -> list[Reading]:
+    """Read each task's runs by one metric and filter. An option that no task can honour is refused."""
+    tasks = grouped(runs, lambda run: run.task)
+    readings = [reading for own in tasks.values() for reading in _score_task(own, choices)]
+    pairs = {pair for run in runs for pair in run.metrics}
+    epochs = {trial.epoch for run in runs for trial in run.trials}
+    options: dict[str, tuple[set[Any], set[Any]]] = {
+        "metric": ({metric for metric, _ in pairs}, {reading.metric for reading in readings}),
+        "filter": ({filter for _, filter in pairs}, {reading.filter for reading in readings}),
+        "epoch": (epochs, epochs if choices.all_epochs else epochs & {choices.epoch or 1}),
+    }
+    words = []
+    for option, (offered, used) in options.items():
+        if (asked := choices.asked(option)) is not None and asked not in used:
+            choice = f"Choose --{option} from {name_some(sorted(offered), 30)}."
+            raise InputError(f"{where} has no scores with {option} {asked!r}. {choice}")
+        if others := name_some(sorted(offered - used), 3):
+            words.append(f"{option} {name_some(sorted(used))} (--{option} also offers {others})")
+        elif used != {"none"} and option != "epoch":
+            words.append(f"{option} {name_some(sorted(used))}")
+    if names := name_some(filter(None, tasks), 3):
+        choices.note(f"{runs[0].source or 'Saved test of'} task {names}: {', '.join(words)}.")
+    choices.note_unused("A log", "model_column", "item_column")
+    return readings
+
+
+def _score_task(runs: list[Run], choices: Choices) -> list[Reading]:
+    first, examples = runs[0], runs[0].metrics
+    # Metrics that are plain numbers come first.
+    offered = sorted(examples, key=lambda pair: math.isinf(as_number(examples[pair], pair[0])))
+    metric = choices.pick("metric", [metric for metric, _ in offered], first.usual_metrics)
+    filter = choices.pick("filter", [filter for one, filter in offered if one == metric], first.usual_filters)
+    for run in runs:
+        if (metric, filter) not in run.metrics:
+            raise InputError(
+                f"{run.path} has no scores for '{metric},{filter}', as other logs of {run.task} have. It has "
+                f"{name_some(map(','.join, run.metrics), 6)}. Choose what all have with --metric or --filter."
+            )
+    readings = [_score_run(run, metric, filter, choices) for run in runs]
+    reducers = sorted({reading.total.reducer or "mean" for reading in readings})
+    if len(reducers) > 1 and choices.all_epochs and choices.epoch != "mean":
+        choices.caution(f"Logs of {first.task} reduce epochs by different rules: {name_some(reducers)}.")
+    if len(shots := sorted({run.shots for run in runs if run.shots is not None})) > 1:
+        choices.caution(
+            f"Models ran {first.task} with {' and '.join(map(str, shots))} shots, which moves scores."
+        )
+    return readings
+
+
+# One run
+
+
+def _score_run(run: Run, metric: str, filter: str, choices: Choices) -> Reading:
+    def describe(trial: Trial) -> str:
         others = name_some(sorted(set(trial.scores) - {metric}), 8) or "none"
         value = "a list of values" if isinstance(given := trial.scores[metric], list) else shown(given)
         return f"{run.place(trial)}, item {trial.item}: metric {metric!r} (others: {others}) is {value}"
 
-    tries, total = _tries(run, metric, filter, choices), replace(run.totals.get((metric, filter), Total()))
-    for k, one in enumerate(tries):
-        if math.isinf(one.score):
-            raise InputError(f"{describe(k)}, which is not a score.")
+    trials = [trial for trial in run.trials if trial.filter == filter]
+    trials = [trial._replace(score=as_number(trial.scores.get(metric), metric)) for trial in trials]
+    trials = trials if choices.all_trials else _each_once(run, trials)
+    for trial in trials:
+        if math.isinf(trial.score):
+            raise InputError(f"{describe(trial)}, which is not a score.")
     # A list of checks counts for as many as it holds, as in IFEval's own total.
-    logged = {one.item: one.trial.scores.get(metric) for one in tries}
-    lengths = {item: len(one) or 1 for item, one in logged.items() if isinstance(one, list)}
-    total.weights = lengths or total.weights
-    is_own = _check_total(Reading(run, tries, total), metric, choices)
-    _note_faults(run, tries, choices)
+    logged = {trial.item: trial.scores.get(metric) for trial in trials}
+    lengths = {item: len(checks) or 1 for item, checks in logged.items() if isinstance(checks, list)}
+    total = run.totals.get((metric, filter), Total())
+    reading = Reading(run, metric, filter, trials, replace(total, weights=lengths or total.weights))
+    gives_total = _check_total(reading, choices)
+    _note_faults(reading, choices)
+
+    trials, total = reading.trials, reading.total
     if not choices.all_epochs:
-        is_own &= all(one.trial.epoch == 1 for one in tries)
-        tries = [one for one in tries if one.trial.epoch == (choices.epoch or 1)]
+        gives_total &= all(trial.epoch == 1 for trial in trials)
+        trials = [trial for trial in trials if trial.epoch == (choices.epoch or 1)]
     elif total.reducer and choices.epoch != "mean":
         choices.note(f"Epochs are reduced by the log's own rule, {total.reducer} (see --epoch mean).")
-        scored = [one for one in tries if one.item in total.reduced and not one.failed]
-        reduced = {one.item: replace(one, score=total.reduced[one.item]) for one in scored}
-        tries = [*reduced.values(), *(one for one in tries if one.failed or one.item not in reduced)]
+        # One trial stands for an item's scored epochs. Those that failed stay, to be counted.
+        reduced = {one.item: one for one in trials if one.item in total.reduced and not one.failed}
+        trials = [trial for trial in trials if trial.failed or trial.item not in reduced]
+        trials += [trial._replace(score=total.reduced[item]) for item, trial in reduced.items()]
     else:
-        is_own &= not total.reducer
-    if not is_own or choices.threshold is not None or choices.scale not in (None, (0, 1)):
+        gives_total &= not total.reducer
+    if not gives_total or choices.threshold is not None or choices.scale not in (None, (0, 1)):
         total.score = total.stderr = None
-    shares = as_shares(np.array([one.score for one in tries]), choices, describe, graded=True)
+
+    scores = np.array([trial.score for trial in trials])
+    shares = as_shares(scores, choices, lambda k: describe(trials[k]), graded=True)
     if choices.scale is None and ((shares > 0) & (shares < 1)).any():
         choices.note(f"Metric {metric!r} gives partial credit, which was kept (see --threshold).")
-    for one, share in zip(tries, shares.tolist(), strict=True):
-        one.score = share
-    return Reading(run, tries, total)
+    reading.trials = [
+        trial._replace(score=share) for trial, share in zip(trials, shares.tolist(), strict=True)
+    ]
+    return reading
 
 
-def _tries(run: Run, metric: str, filter: str, choices: Choices) -> list[Try]:
-    trials = [trial for trial in run.trials if trial.filter == filter]
-    tries = [Try(trial.item, as_number(trial.scores.get(metric), metric), trial) for trial in trials]
-    first: dict[tuple[str, int], Try] = {}
-    for one in [] if choices.all_trials else tries:
-        if str(before := first.setdefault((one.item, one.trial.epoch), one).score) != str(one.score):
+def _each_once(run: Run, trials: list[Trial]) -> list[Trial]:
+    """One trial for each item and epoch. A repeat with another score is refused."""
+    first: dict[tuple[str, int], Trial] = {}
+    for trial in trials:
+        earlier = first.setdefault((trial.item, trial.epoch), trial)
+        if earlier.score != trial.score and not (earlier.failed and trial.failed):
             raise InputError(
-                f"{run.place(one.trial)}: conflicting duplicates. Item {one.item!r} has {one.score:g} here, "
-                f"and {before:g} earlier. If they are repeated trials, give --epoch all."
+                f"{run.place(trial)}: conflicting duplicates. Item {trial.item!r} has {trial.score:g} here, "
+                f"and {earlier.score:g} earlier. If they are repeated trials, give --epoch all."
             )
-    return list(first.values()) or tries
+    return list(first.values())
 
 
-def _own_score(tries: list[Try], total: Total) -> float:
+def _own_score(trials: list[Trial], total: Total) -> float:
     """The score by the rules that the log declares."""
-    epochs = defaultdict(list)
-    for one in tries:
-        epochs[one.item].append(one.score)
-    scores = {item: total.reduced.get(item, mean(own)) for item, own in epochs.items()}
+    epochs = grouped(trials, lambda trial: trial.item)
+    scores = {item: total.reduced.get(item, mean(one.score for one in own)) for item, own in epochs.items()}
     given = {item: score for item, score in scores.items() if not math.isnan(score)}
     return np.average([*given.values()], weights=item_weights([*given], total)) if given else math.nan
 
 
-def _check_total(reading: Reading, metric: str, choices: Choices) -> bool:
-    """Whether the scores give the log's own total. An unexplained difference is refused."""
-    run, tries, total = reading.run, reading.tries, reading.total
-    if total.score is None or math.isnan(ours := _own_score(tries, total)):
+def _check_total(reading: Reading, choices: Choices) -> bool:
+    """Whether the scores give the log's own total. An unexplained difference is refused.
+
+    Where the total shows another rule than was taken, the reading is changed to follow it.
+    """
+    run, metric, trials, total = reading.run, reading.metric, reading.trials, reading.total
+    if total.score is None or math.isnan(ours := _own_score(trials, total)):
         return False
     both = f"{run.path} gives {metric!r} as {total.score:.6g}, and its items give {ours:.6g}"
-    scores = np.array([one.score for one in tries])
+    scores = np.array([trial.score for trial in trials])
     if run.unfinished or len(reading.items) < (run.planned or 0):
         choices.note(f"{both}. They are only a part of the run.")
     elif agrees(ours, total.score):
@@ -137,15 +194,15 @@ def _check_total(reading: Reading, metric: str, choices: Choices) -> bool:
     elif agrees(ours, total.score / 100):
         total.score, total.stderr = total.score / 100, total.stderr and total.stderr / 100
         return True
-    elif total.weights and agrees(_own_score(tries, replace(total, weights={})), total.score):
+    elif total.weights and agrees(_own_score(trials, replace(total, weights={})), total.score):
         total.weights = {}  # Here a list of checks counts once, however long it is.
         return True
     elif agrees(mean(scores), total.score) and not (total.reducer or total.weights or total.subtasks):
         choices.note(f"{both}. Here each item counts once, however many of its trials have a score.")
     elif np.isnan(scores).any() and agrees(np.nan_to_num(scores).mean(), total.score):
-        for one in tries:  # The total shows that this tool counts a failed trial as wrong.
-            if one.failed:
-                one.score, one.trial = 0, one.trial._replace(fault=one.trial.fault or "no score")
+        for k, trial in enumerate(trials):  # This tool counts a failed trial as wrong.
+            if trial.failed:
+                trials[k] = trial._replace(score=0, fault=trial.fault or "no score")
         return True
     elif total.aggregate and metric in (choices.metric, choices.prefer.get("metric")):
         choices.caution(f"{both}. It uses the rule {total.aggregate!r}, and their mean was read.")
@@ -156,11 +213,12 @@ def _check_total(reading: Reading, metric: str, choices: Choices) -> bool:
     return False
 
 
-def _note_faults(run: Run, tries: list[Try], choices: Choices) -> None:
-    failed = Counter(one.trial.fault or "no score" for one in tries if one.failed)
-    kept = Counter(one.trial.fault for one in tries if one.trial.fault and not one.failed)
+def _note_faults(reading: Reading, choices: Choices) -> None:
+    run, trials = reading.run, reading.trials
+    failed = Counter(trial.fault or "no score" for trial in trials if trial.failed)
+    kept = Counter(trial.fault for trial in trials if trial.fault and not trial.failed)
     fates = "without a valid score, and so missing", "with a fault, counted as in the log's own score"
     for faults, fate in zip((failed, kept), fates, strict=True):
         if causes := ", ".join(f"{fault}: {n:,}" for fault, n in sorted(faults.items())[:5]):
-            share = f"{counted(faults.total(), 'trial')} of {len(tries):,}"
+            share = f"{counted(faults.total(), 'trial')} of {len(trials):,}"
             choices.note(f"{run.path} has {share} {fate} ({causes}).")

@@ -1,4 +1,4 @@
-"""Finding a table's columns: by the names that are known, by those that the user gives, or not at all."""
+"""Which column is which: by the names that are known, or by those that the user gives."""
 
 import json
 import shlex
@@ -10,8 +10,8 @@ import numpy as np
 
 from irtbench.errors import name_some
 from irtbench.tool.readers.cells import header_key
-from irtbench.tool.readers.choices import USUAL_METRICS
-from irtbench.tool.readers.tables.sheets import NotResponses, Sheet
+from irtbench.tool.readers.choices import USUAL_METRICS, Choices
+from irtbench.tool.readers.tables.sheets import Column, NotResponses, Sheet
 
 # Names as `header_key` spells them, the likeliest first. A MAYBE name counts only where no better one does.
 MODEL = ("model", "model_name", "model_id", "models", "llm", "subject_id", "fullname", "respondent", "person")
@@ -42,26 +42,74 @@ KNOWN = frozenset(MODEL + MAYBE_MODEL + ITEM + ITEM_TEXT + SCORE + MAYBE_SCORE)
 _MOST_SHOWN = 40
 
 
-def named_column(sheet: Sheet, name: str, option: str = "") -> int:
+def find_ids(sheet: Sheet, choices: Choices) -> tuple[Column | None, Column | None]:
+    """The columns of model and item: those that the user named, or else those with known names."""
+    model = _joined(sheet, choices.model_column, "--model-column", "@")
+    item = _joined(sheet, choices.item_column, "--item-column", "/")
+    model = model or sheet.find(MODEL, besides=[item])
+    item = item or sheet.find(ITEM, besides=[model])
+    text = sheet.find(ITEM_TEXT, besides=[model])
+    # A column of scores shows a long table, whose items must then go by a less telling name.
+    needs_item = not item and has_scores(sheet, choices)
+    if needs_item and not text and not choices.metric and not sheet.has(set(SCORE) - {"score"}):
+        # Beside many columns of numbers, though, `score` or `accuracy` is a wide table's total.
+        needs_item = sum(column.has_numbers() for column in sheet.columns) <= 4
+    # `id` is the respondent in a wide table and beside `item`, and otherwise the item.
+    names = [name for name in MAYBE_MODEL if name != "id" or not (needs_item or choices.item_column)]
+    model = model or sheet.find(names, besides=[item])
+    if needs_item:
+        item = sheet.find(MAYBE_ITEM, besides=[model])
+        if item and text and numbers_rows(item, model):
+            item = text
+        elif not item and not text and model:
+            item = sheet.find(["task"])
+    return model, item or text
+
+
+def numbers_rows(column: Column, model: Column | None) -> bool:
+    """Whether a column has a new value in each row, although the rows are of several models."""
+    several = model is not None and len(model.labels().categories) > 1
+    return several and len(column.labels().categories) == len(column.codes)
+
+
+def has_scores(sheet: Sheet, choices: Choices) -> bool:
+    """Whether the header names a column of scores, or else both answers and their keys."""
+    metric = choices.metric or ""
+    asked = {header_key(metric), header_key(metric.partition(".")[0])} - {""}
+    named = sheet.has([*asked, *SCORE, *MAYBE_SCORE, *SUCCESSES])
+    return named or sheet.has(ANSWER) and all(answer_and_key(sheet))
+
+
+def answer_and_key(sheet: Sheet) -> tuple[Column | None, Column | None]:
+    answer, key, either = sheet.find((*ANSWER, "choice")), sheet.find(KEY), sheet.find(["answer"])
+    if key and not answer:
+        return either, key
+    return answer, key or either
+
+
+# Columns that the user names
+
+
+def named_column(sheet: Sheet, name: str, option: str = "") -> Column:
     """The column called `name`. Dots lead into a column of objects or lists, or of their JSON text."""
-    found = sheet.header.index(name) if sheet.header.count(name) == 1 else sheet.find([header_key(name)])
-    if found is not None:
+    exact = [column for column in sheet.columns if column.name == name]
+    if found := exact[0] if len(exact) == 1 else sheet.find([header_key(name)]):
         return found
-    for root, outer in enumerate(sheet.header):
-        if outer and name.startswith(f"{outer}."):
-            cells = [dict(_leaves(outer, cell, lists=True)).get(name) for cell in sheet.column(root)]
+    for outer in sheet.columns:
+        if outer.name and name.startswith(f"{outer.name}."):
+            cells = [dict(_leaves(outer.name, cell, lists=True)).get(name) for cell in outer[:]]
             if any(cell is not None for cell in cells):
-                return sheet.add(name, cells)
+                return sheet.add(Column.of(name, cells))
     raise NotResponses(f"{sheet.name} has no column {name!r} for {option}. {_listing(sheet)}")
 
 
-def id_column(sheet: Sheet, names: Sequence[str], option: str, joint: str) -> int | None:
+def _joined(sheet: Sheet, names: Sequence[str], option: str, joint: str) -> Column | None:
     """The column that an option names, or several joined into one."""
     parts = [named_column(sheet, name, option) for name in names]
     if len(parts) < 2:
         return parts[0] if parts else None
-    cells = zip(*map(sheet.labels, parts), strict=True)
-    return sheet.add(joint.join(names), (joint.join(row).strip(joint) for row in cells))
+    rows = zip(*(part.labels() for part in parts), strict=True)
+    return sheet.add(Column.of(joint.join(names), [joint.join(row).strip(joint) for row in rows]))
 
 
 def unpacked(cell: Any) -> Any:
@@ -87,9 +135,8 @@ def _leaves(name: str, cell: Any, *, lists: bool = False) -> Iterator[tuple[str,
 def column_names(sheet: Sheet) -> list[str]:
     """The start of the header, with each column of objects replaced by the paths into it."""
     names = []
-    for k, name in enumerate(sheet.header[: 5 * _MOST_SHOWN]):
-        leaves = [leaf for cell in sheet.cells[sheet.codes[:20, k]] for leaf, _ in _leaves(name, cell)]
-        names += leaves or [name]
+    for column in sheet.columns[: 5 * _MOST_SHOWN]:
+        names += [leaf for cell in column[:20] for leaf, _ in _leaves(column.name, cell)] or [column.name]
     return list(dict.fromkeys(filter(None, names)))
 
 

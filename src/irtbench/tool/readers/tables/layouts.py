@@ -10,21 +10,21 @@ from irtbench.errors import InputError, name_some
 from irtbench.tool.readers.cells import header_key, label
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import GENERIC_NAMES, File, Json, absolute, json_records, telling_parts
-from irtbench.tool.readers.long_table import Scores
+from irtbench.tool.readers.long_table import LongTable
 from irtbench.tool.readers.tables import columns
-from irtbench.tool.readers.tables.long import find_ids, has_scores, read_long
-from irtbench.tool.readers.tables.sheets import NotResponses, Sheet, open_sheet, records_sheet
+from irtbench.tool.readers.tables.long import read_long
+from irtbench.tool.readers.tables.sheets import Column, NotResponses, Sheet, open_sheet, records_sheet
 from irtbench.tool.readers.tables.wide import read_wide
 
 
-def read_frame(frame: pd.DataFrame, choices: Choices) -> Scores:
+def read_frame(frame: pd.DataFrame, choices: Choices) -> LongTable:
     sheet = open_sheet(frame, columns.KNOWN)
     if "model" not in (scores := _read_sheet(sheet, choices)).rows:
         raise InputError(f"{sheet.name} has no column of models. {columns.naming_advice(sheet)}")
     return scores
 
 
-def read_tables(paths: Sequence[Path], choices: Choices, *, required: Collection[Path]) -> list[Scores]:
+def read_tables(paths: Sequence[Path], choices: Choices, *, required: Collection[Path]) -> list[LongTable]:
     """Read the files. One that holds no responses is passed over, if it is not `required` and others do."""
     tables, foreign = {}, {}
     # These two stand for a part of the path, in a table that has no such column.
@@ -46,25 +46,26 @@ def read_tables(paths: Sequence[Path], choices: Choices, *, required: Collection
     return list(tables.values())
 
 
-def _read_sheet(sheet: Sheet, choices: Choices) -> Scores:
-    if not len(sheet.lines):
+def _read_sheet(sheet: Sheet, choices: Choices) -> LongTable:
+    if not len(sheet):
         raise InputError(f"{sheet.name} has a header but no rows.")
-    model, item = find_ids(sheet, choices)
-    scores = (read_long if _is_long(sheet, model, item, choices) else read_wide)(sheet, model, item, choices)
+    model, item = columns.find_ids(sheet, choices)
+    table = (read_long if _is_long(sheet, model, item, choices) else read_wide)(sheet, model, item, choices)
     for note in sheet.notes:
         choices.note(note)
-    return scores
+    return table
 
 
-def _is_long(sheet: Sheet, model: int | None, item: int | None, choices: Choices) -> bool:
+def _is_long(sheet: Sheet, model: Column | None, item: Column | None, choices: Choices) -> bool:
     if choices.layout:
         return choices.layout == "long"
-    if item is None:
+    if not item:
         return bool(choices.model_column and choices.metric)
-    if has_scores(sheet, choices) or choices.item_column and choices.metric:
+    if columns.has_scores(sheet, choices) or choices.item_column and choices.metric:
         return True
-    is_named = model is not None and (bool(choices.model_column) or sheet.key(model) in columns.MODEL)
-    return is_named or model is not None and sum(map(bool, sheet.header)) <= 3
+    if not model:
+        return False
+    return bool(choices.model_column) or model.key in columns.MODEL or sum(map(bool, sheet.header)) <= 3
 
 
 # Tables in JSON
@@ -87,11 +88,12 @@ def _json_sheet(path: Path, choices: Choices) -> Sheet:
         sheet.total = totals[0] if len(totals) == 1 else None
     # Not by `id`, which in another tool's file may well number the results of several models.
     items = [*roots[-1:], header_key(choices.item_column[-1])] if choices.item_column else columns.ITEM
-    fitting = [one for one in sheets if one.has([*items, *columns.ITEM_TEXT]) and has_scores(one, choices)]
+    with_items = [sheet for sheet in sheets if sheet.has([*items, *columns.ITEM_TEXT])]
+    fitting = [sheet for sheet in with_items if columns.has_scores(sheet, choices)]
     if len(fitting) > 1:
         raise NotResponses(f"{path} holds several lists of answers. Save each as a file of its own.")
     if not fitting and len(sheets) > 1:
-        longest = max(sheets[1:], key=lambda sheet: len(sheet.lines))
+        longest = max(sheets[1:], key=len)
         if choices.item_column:
             return longest
         raise NotResponses(f"{path} has no list of items and scores. {columns.naming_advice(longest)}")
@@ -133,7 +135,7 @@ def _name_models(tables: dict[Path, pd.DataFrame], part: str, choices: Choices) 
     stems = [label(Path(path.name.removesuffix(".gz")).stem) for path in tables]
     told = zip(tables, telling_parts([path.parent for path in tables]), strict=True)
     folders = [name or label(absolute(path).parent.name) for path, name in told]
-    part = part or _telling_part(tables, stems, folders)
+    part = part or _telling_part(tables, stems, folders, choices)
     models, tasks = (stems, folders) if part == "file" else (folders, stems)
     for rows, model, task in zip(tables.values(), models, tasks, strict=True):
         rows["model"] = model
@@ -142,7 +144,9 @@ def _name_models(tables: dict[Path, pd.DataFrame], part: str, choices: Choices) 
     choices.note(f"With no column of models, each is named after its {part}: {name_some(sorted({*models}))}.")
 
 
-def _telling_part(tables: dict[Path, pd.DataFrame], stems: list[str], folders: list[str]) -> str:
+def _telling_part(
+    tables: dict[Path, pd.DataFrame], stems: list[str], folders: list[str], choices: Choices
+) -> str:
     """Whether the "file" or the "folder" names the model. One model's files share no item, and models do."""
     keyed = (rows.reindex(columns=["task", "item"], fill_value="") for rows in tables.values())
     items = [set(rows.itertuples(index=False, name=None)) for rows in keyed]
@@ -155,6 +159,13 @@ def _telling_part(tables: dict[Path, pd.DataFrame], stems: list[str], folders: l
         by_file, by_folder = not repeated & GENERIC_NAMES and share_no_item(stems), share_no_item(folders)
     else:
         by_file, by_folder = not any(map(max(items, key=len).isdisjoint, items)), False
+    # Files that each number their items look the same whether they are a model's subjects or several models.
+    numbered = all(not task and item.isdecimal() for own in items for task, item in own)
+    if by_file and not repeated and numbered and len(set(map(len, items))) > 1:
+        choices.caution(
+            f"{name_some(tables, 4)} were read as models, but they have unequal numbers of items. If they "
+            "are the subjects of one model's run, give --model-column folder."
+        )
     if by_file != by_folder or by_file and len(set(stems)) == 1:
         return "file" if by_file else "folder"
     raise InputError(

@@ -1,18 +1,12 @@
 """Opens CSV, Excel, Parquet, JSON records and DataFrames as one kind of table, a `Sheet`."""
 
-import array
-import csv
-import io
 import itertools
-import json
 import re
 import statistics
 import warnings
 import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,142 +15,178 @@ import pandas as pd
 from tqdm import tqdm
 
 from irtbench.errors import InputError, name_some, warn
+from irtbench.files import csv_rows, split_csv
 from irtbench.tool.readers import files
 from irtbench.tool.readers.cells import header_key, is_summary, label, number, numbers, shown
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.long_table import as_shares, check_size
 
+# The header is sought among this many rows.
 _SAMPLE_ROWS = 60
 
-Row = tuple[int, list[Any]]
-Columns = int | list[int]
-Note = Callable[[str], object]
+# Rows of cells, by their numbers in the file.
+Rows = dict[int, list[Any]]
 
 
 class NotResponses(InputError):
     """A file is not broken, but is of something else. In a folder, it need not stop the others."""
 
 
-@dataclass
+class Column:
+    """A column that holds each distinct cell once, and so parses it once. Row k has `cells[codes[k]]`.
+
+    `key` is its name as `header_key` spells it.
+    """
+
+    def __init__(self, name: str, cells: np.ndarray, codes: np.ndarray) -> None:
+        self.name, self.key, self.cells, self.codes = name, header_key(name), cells, codes
+
+    @classmethod
+    def of(cls, name: Any, values: Any) -> "Column":
+        """From a list, or a column of pandas."""
+        values = np.fromiter(values, dtype=object) if isinstance(values, list) else values
+        try:
+            codes, cells = pd.factorize(values, use_na_sentinel=False)
+        except TypeError:  # Lists and dictionaries cannot be hashed.
+            codes, cells = np.arange(len(values)), values
+        return cls(
+            label(name),
+            np.fromiter(cells.tolist(), dtype=object),
+            codes.astype(np.min_scalar_type(len(cells))),
+        )
+
+    def __getitem__(self, rows: Any) -> Any:
+        return self.cells[self.codes[rows]]
+
+    def parsed(self, parse: Callable[[Any], Any], dtype: type = object) -> np.ndarray:
+        return np.fromiter(map(parse, self.cells), dtype=dtype)[self.codes]
+
+    def labels(self) -> pd.Categorical:
+        """The cells as ids. An empty one is ""."""
+        return pd.Categorical([label(cell) for cell in self.cells])[self.codes]
+
+    def texts(self) -> np.ndarray:
+        """The cells as text. An empty one is None."""
+        return self.parsed(lambda cell: label(cell) or None)
+
+    def numbers(self) -> np.ndarray:
+        """The cells as numbers: NaN where missing, and infinite where they are text."""
+        return self.parsed(number, float)
+
+    def has_numbers(self) -> bool:
+        return any(np.isfinite(number(cell)) for cell in self.cells)
+
+    def has_text(self) -> bool:
+        return any(np.isinf(number(cell)) for cell in self.cells)
+
+
 class Sheet:
-    """A header and its rows. Each distinct cell is held once, and so is parsed once.
+    """Named columns, whose rows know their place in the file.
 
     Attributes:
-        cells, codes: the cell at a row and column is `cells[codes[row, column]]`.
         lines: the number of each row in its file, counted in `unit`.
         short_row: a message on the first row that has too few cells, which only a wide table minds.
         total: the score that a JSON file gives beside its rows.
+        notes: what was chosen in opening the file.
     """
 
-    name: str
-    header: list[str]
-    cells: np.ndarray
-    codes: np.ndarray
-    lines: np.ndarray
-    unit: str = "row"
-    short_row: str = ""
-    total: float | None = None
-    notes: list[str] = field(default_factory=list)
+    def __init__(self, name: str, columns: Iterable[Column], lines: np.ndarray, unit: str = "row") -> None:
+        self.name, self.lines, self.unit = name, lines, unit
+        self.short_row = ""
+        self.total: float | None = None
+        self.notes: list[str] = []
+        self.columns: list[Column] = []
+        self._by_key: dict[str, list[Column]] = defaultdict(list)
+        for column in columns:
+            self.add(column)
 
-    def place(self, line: int) -> str:
-        return f"{self.name}, {self.unit} {line}"
+    def __len__(self) -> int:
+        return len(self.lines)
 
-    @cached_property
-    def _keys(self) -> list[str]:
-        return [header_key(name) for name in self.header]
+    @property
+    def header(self) -> list[str]:
+        return [column.name for column in self.columns]
 
-    def key(self, column: int) -> str:
-        """A column's name, as `header_key` spells it."""
-        return self._keys[column]
+    def add(self, column: Column) -> Column:
+        self.columns.append(column)
+        self._by_key[column.key].append(column)
+        return column
 
-    def find(self, names: Sequence[str], *, besides: Collection[int | None] = ()) -> int | None:
-        """The position of the column with the earliest of `names`, in any spelling."""
-        for name in filter(set(self._keys).__contains__, names):
-            places = [k for k, key in enumerate(self._keys) if key == name and k not in besides]
-            if len(places) > 1:
-                raise InputError(f"{self.name} has two columns named {name!r}. Rename or remove one.")
-            if places:
-                return places[0]
+    def has(self, keys: Iterable[str]) -> bool:
+        return not self._by_key.keys().isdisjoint(keys)
+
+    def find(self, keys: Iterable[str], *, besides: Collection[Column | None] = ()) -> Column | None:
+        """The column with the earliest of `keys`, in any spelling."""
+        for key in keys:
+            found = [column for column in self._by_key.get(key, ()) if column not in besides]
+            if len(found) > 1:
+                raise InputError(f"{self.name} has two columns named {key!r}. Rename or remove one.")
+            if found:
+                return found[0]
         return None
 
-    def has(self, names: Iterable[str]) -> bool:
-        return not set(names).isdisjoint(self._keys)
+    def place(self, row: Any) -> str:
+        return f"{self.name}, {self.unit} {self.lines[row]}"
 
-    def describe(self, row: int, column: int) -> str:
+    def describe(self, column: Column, row: Any) -> str:
         """A cell and its place, for a message."""
-        cell = shown(self.cells[self.codes[row, column]])
-        return f"{self.place(self.lines[row])}: {self.header[column]!r} is {cell}"
+        return f"{self.place(row)}: {column.name!r} is {shown(column[row])}"
 
-    def parsed(self, columns: Columns, parse: Callable[[Any], Any], dtype: type = object) -> np.ndarray:
-        """`parse` of each cell in a column, or in several."""
-        codes = self.codes[:, columns]
-        used = np.zeros(len(self.cells), dtype=bool)
-        used[codes] = True
-        results: np.ndarray = np.empty(len(self.cells), dtype=dtype)
-        results[used] = np.fromiter(map(parse, self.cells[used]), dtype=dtype)
-        return results[codes]
-
-    def column(self, column: int) -> np.ndarray:
-        return self.cells[self.codes[:, column]]
-
-    def labels(self, column: int) -> np.ndarray:
-        return self.parsed(column, label)
-
-    def categories(self, column: int) -> pd.Categorical:
-        """`labels`, in little memory."""
-        codes, distinct = pd.factorize(self.codes[:, column])
-        return pd.Categorical([label(cell) for cell in self.cells[distinct]])[codes]
-
-    def scores(self, columns: Columns) -> np.ndarray:
-        """Cells as numbers: NaN where missing, and infinite where they are text."""
-        return self.parsed(columns, number, float)
-
-    def shares(self, kept: list[int], choices: Choices, hint: str = "", graded: bool = False) -> np.ndarray:
-        """Columns of scores from 0 to 1, as `as_shares` makes them."""
-        if (choices.scale[1] if choices.scale else choices.threshold or 0) > 1:
-            percent = self.parsed(kept, lambda cell: label(cell).endswith("%") and number(cell) > 0, bool)
-            for row, k in np.argwhere(percent)[:1]:
-                cell = self.describe(row, kept[k])
-                raise InputError(f"{cell}. A percentage is a share: give --scale 0 1, or a --threshold to 1.")
-        return as_shares(self.scores(kept), choices, lambda row, k: self.describe(row, kept[k]), hint, graded)
-
-    def where(self, kept: np.ndarray) -> "Sheet":
-        """The rows that are true in `kept`."""
-        return self if kept.all() else replace(self, codes=self.codes[kept], lines=self.lines[kept])
-
-    def add(self, name: str, cells: Iterable[Any]) -> int:
-        """Add a column, and return its position."""
-        codes, distinct = _factorized(np.fromiter(cells, dtype=object))
-        self.codes = np.column_stack([self.codes, codes + len(self.cells)])
-        self.cells = np.concatenate([self.cells, distinct])
-        self.header = [*self.header, name]
-        vars(self).pop("_keys", None)
-        return len(self.header) - 1
-
-    def without(self, nameless: np.ndarray, values: list[int], fault: str, note: Note) -> "Sheet":
-        """Drop the rows that name nothing. Each must be a total, or else have no `values`."""
-        for line, cells in zip(self.lines[nameless], self.cells[self.codes[nameless]], strict=True):
-            if title := next(filter(is_summary, cells), None):
-                note(f"{self.place(line)} ({title!r}) is a summary, and was skipped.")
-            elif not np.isnan(numbers(cells[values])).all():
-                raise InputError(f"{self.place(line)} {fault}. Fill it in or remove the row.")
-        return self.where(~nameless)
-
-    def items(self, key: int, *, named_totals: bool = False) -> "Sheet":
-        """The rows, of which each is one item. With `named_totals`, one named `sum` or `mean` is not."""
-        nameless = (self.labels(key) == "") | named_totals & self.parsed(key, is_summary, bool)
-        every = list(range(len(self.header)))
-        sheet = self.without(nameless, every, "names no item", warn if named_totals else str)
-        ids = pd.Series(sheet.labels(key), sheet.lines)
-        for line, item in ids[ids.duplicated()].items():
-            raise InputError(f"{self.place(line)} repeats the item {item!r}. Keep one row for each.")
-        return sheet
-
-    def numbers(self, column: int) -> np.ndarray:
+    def numbers(self, column: Column) -> np.ndarray:
         """A column in which every cell must be a number."""
-        for row in np.flatnonzero(~np.isfinite(values := self.scores(column))).tolist():
-            raise InputError(f"{self.describe(row, column)}, which is not a number. Correct or remove it.")
+        values = column.numbers()
+        if (wrong := ~np.isfinite(values)).any():
+            cell = self.describe(column, wrong.argmax())
+            raise InputError(f"{cell}, which is not a number. Correct or remove it.")
         return values
+
+    def shares(self, column: Column, choices: Choices, hint: str = "", graded: bool = False) -> np.ndarray:
+        """A column of scores from 0 to 1, as `as_shares` makes them."""
+
+        def describe(code: int) -> str:
+            return self.describe(column, (column.codes == code).argmax())
+
+        scores = numbers(column.cells)
+        if (choices.scale[1] if choices.scale else choices.threshold or 0) > 1:
+            for code, cell in enumerate(column.cells):
+                if label(cell).endswith("%") and scores[code] > 0:
+                    remedy = "give --scale 0 1, or a --threshold to 1"
+                    raise InputError(f"{describe(code)}. A percentage is a share: {remedy}.")
+        shares = as_shares(scores, choices, describe, hint, graded)
+        # Right and wrong need only half the memory.
+        return shares.astype(float if np.nansum(shares % 1) else np.float32)[column.codes]
+
+    def keep(self, rows: np.ndarray) -> None:
+        """Keep only these rows, given by position or by a mask, and the cells that they use."""
+        if rows.dtype == bool and rows.all():
+            return
+        self.lines = self.lines[rows]
+        for column in self.columns:
+            codes = column.codes[rows]
+            used = np.bincount(codes, minlength=len(column.cells)) > 0
+            new_codes = (used.cumsum() - 1).astype(np.min_scalar_type(len(used)))
+            column.cells, column.codes = column.cells[used], new_codes[codes]
+
+    def drop_nameless(
+        self, nameless: np.ndarray, values: Sequence[Column], fault: str, note: Callable[[str], object]
+    ) -> None:
+        """Drop the rows that name nothing. Each must be a total, or else be empty in the columns `values`."""
+        for row in np.flatnonzero(nameless):
+            if title := next((column[row] for column in self.columns if is_summary(column[row])), None):
+                note(f"{self.place(row)} ({title!r}) is a summary, and was skipped.")
+            elif not np.isnan(numbers(column[row] for column in values)).all():
+                raise InputError(f"{self.place(row)} {fault}. Fill it in or remove the row.")
+        self.keep(~nameless)
+
+    def item_ids(self, column: Column, *, skip_totals: bool = False) -> list[str]:
+        """The ids in a table of one item a row. Blank rows are dropped, and on request those of totals."""
+        nameless = (column.labels() == "") | skip_totals & column.parsed(is_summary, bool)
+        self.drop_nameless(nameless, self.columns, "names no item", warn if skip_totals else str)
+        ids = pd.Index(column.labels())
+        if ids.has_duplicates:
+            row = ids.duplicated().argmax()
+            raise InputError(f"{self.place(row)} repeats the item {ids[row]!r}. Keep one row for each.")
+        return list(ids)
 
 
 def open_sheet(source: str | Path | pd.DataFrame, known: Collection[str]) -> Sheet:
@@ -173,41 +203,27 @@ def open_sheet(source: str | Path | pd.DataFrame, known: Collection[str]) -> She
         return _excel_sheet(path, known)
     if file.start.startswith(files.OLD_EXCEL):
         raise InputError(f"{path} is an old or password-protected Excel file. Save it as plain .xlsx or CSV.")
-    return records_sheet(path, files.json_records(path)) if file.is_json else _text_sheet(path, known)
+    return records_sheet(path, files.json_records(path)) if file.is_json else _csv_sheet(path, known)
 
 
-# Tables whose columns have names and types
-
-
-def _factorized(column: Any) -> tuple[np.ndarray, np.ndarray]:
-    try:
-        codes, cells = pd.factorize(column, use_na_sentinel=False)
-    except TypeError:  # Lists and dictionaries cannot be hashed.
-        codes, cells = np.arange(len(column)), column
-    return codes.astype(np.int32), np.fromiter(cells.tolist(), dtype=object)
+# Tables whose columns have names: DataFrames, Parquet and JSON
 
 
 def _frame_sheet(name: str, frame: pd.DataFrame, *, index: bool) -> Sheet:
     """The index comes first. One without a name gets an empty header, as in a CSV file."""
     if frame.columns.nlevels > 1:
         raise InputError(f"{name} has several levels of columns. Keep the one that names the items.")
-    levels = [(one, frame.index.get_level_values(k)) for k, one in enumerate(frame.index.names) if index]
-    codes = np.empty((len(frame), len(levels) + frame.shape[1]), dtype=np.int32, order="F")
-    header: list[str] = []
-    cells: list[Any] = []
-    for k, (title, column) in enumerate(itertools.chain(levels, frame.items())):
-        own, distinct = _factorized(column.to_numpy() if column.dtype == object else column)
-        codes[:, k] = own + len(cells)
-        header.append(label(title))
-        cells.extend(distinct)
-    return Sheet(name, header, np.fromiter(cells, dtype=object), codes, np.arange(1, len(frame) + 1))
+    levels = [(title, frame.index.get_level_values(k)) for k, title in enumerate(frame.index.names) if index]
+    columns = (
+        Column.of(title, values.to_numpy() if values.dtype in (object, int, float) else values)
+        for title, values in itertools.chain(levels, frame.items())
+    )
+    return Sheet(name, columns, np.arange(1, len(frame) + 1))
 
 
 def _parquet_sheet(path: Path) -> Sheet:
-    try:
+    with files.reading_as(path, "is a damaged Parquet file"):
         frame = files.read_parquet(path).to_pandas()
-    except (LookupError, TypeError, json.JSONDecodeError, UnicodeError):
-        raise InputError(f"{path} is a damaged Parquet file. Copy or export it again.") from None
     is_stored = not isinstance(frame.index, pd.RangeIndex) or frame.index.name is not None
     return _frame_sheet(str(path), frame, index=is_stored)
 
@@ -215,70 +231,81 @@ def _parquet_sheet(path: Path) -> Sheet:
 def records_sheet(path: Path, records: Iterable[tuple[str, Mapping[str, Any]]]) -> Sheet:
     """JSON objects, each with its place as `json_records` gives it, as a table of their keys."""
     placed = [(*place.split(), record) for place, record in records]
-    keys = list(dict.fromkeys(key for *_, record in placed for key in record))
+    keys = dict.fromkeys(key for *_, record in placed for key in record)
     if not keys:
         raise NotResponses(f"{path} is empty.")
     check_size(len(placed), len(keys), str(path))
     units, lines, rows = zip(*placed, strict=True)
-    columns = {key: np.fromiter((row.get(key) for row in rows), dtype=object) for key in keys}
-    frame = pd.DataFrame(columns, dtype=object)
-    return replace(_frame_sheet(str(path), frame, index=False), lines=np.array(lines, int), unit=units[0])
+    columns = (Column.of(key, [row.get(key) for row in rows]) for key in keys)
+    return Sheet(str(path), columns, np.array(lines, dtype=int), units[0])
 
 
-# Tables that are rows of cells, among which the header must be found
+# Tables that are rows of cells, among which the header must be found: CSV and Excel
 
 
-def _text_sheet(path: Path, known: Collection[str]) -> Sheet:
+def _csv_sheet(path: Path, known: Collection[str]) -> Sheet:
     notes: list[str] = []
-    data = files.read_text(path, notes.append).encode()  # A StringIO would take four bytes a character.
-    csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))  # A cell may hold a whole prompt.
-
-    def rows(separator: str) -> Iterator[Row]:
-        lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        try:
-            for cells in reader:
-                yield reader.line_num, cells
-        except csv.Error as error:
-            raise InputError(f"{path}, line {reader.line_num}: {error}. Is a quote left open?") from None
+    text = files.read_text(path, notes.append)
+    samples = {separator: _first_rows(csv_rows(text, separator)) for separator in "\t;,| "}
 
     def evidence(separator: str) -> tuple[int, int]:
-        sample = _first_rows(rows(separator))
-        start, hits = _find_header(sample, known)
-        widths = [len(cells) for _, cells in sample[start:]]
-        return hits, sum(width > 1 and 0 <= width - widths[0] <= 1 for width in widths)
+        """The known names in the header, and the rows of its width. Spaces win only if nothing else fits."""
+        start, names = _find_header(samples[separator], known)
+        widths = [len(cells) for line, cells in samples[separator].items() if line >= start]
+        found = names, sum(width > 1 and 0 <= width - widths[0] <= 1 for width in widths)
+        return min(found, (0, 1)) if separator == " " else found
 
     # A tie goes to the earlier separator: commas are also found in decimals and names.
-    separator = max("\t;,| ", key=lambda one: evidence(one) if one != " " else min(evidence(one), (0, 1)))
-    sheet = _row_sheet(str(path), rows(separator), known, "line")
-    return replace(sheet, notes=notes + sheet.notes)
+    separator = max(samples, key=evidence)
+    start, header = _header(path, samples[separator], known)
+    if separator == " " or ' "' in text:
+        # Arrow takes a space before a cell for a part of it, and would then miss the cell's opening quote.
+        text = re.sub(rf'(?<![^{separator}\r\n])(?: *("[^"]*(?:""[^"]*)*")| +)', r"\1", text)
+    table, lines, ragged = split_csv(path, text, separator, len(header))
+    columns = (
+        Column(name, column.dictionary.to_numpy(zero_copy_only=False), column.indices.to_numpy())
+        for name, column in zip(header, (column.combine_chunks() for column in table.columns), strict=True)
+    )
+    # Rows are the lines of the file, unless a cell has a line break.
+    sheet = Sheet(str(path), columns, lines, "line" if len(lines) > text.count("\n") + 1 else "row")
+    sheet.notes += notes
+    _keep_data_rows(sheet, start, ragged, has_title=start > min(samples[separator]))
+    return sheet
 
 
 def _excel_sheet(path: Path, known: Collection[str]) -> Sheet:
     import openpyxl
 
-    def rows(page: Any) -> Iterator[Row]:
+    def rows_of(page: Any) -> Iterator[list[Any]]:
         page.reset_dimensions()  # Some writers record a wrong size.
-        return ((line, list(map(_excel_value, cells))) for line, cells in enumerate(page.iter_rows(), 1))
+        return ([_excel_value(cell) for cell in cells] for cells in page.iter_rows())
 
-    try:
-        # The warnings are about styles and extensions, which are not read.
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            files.check_unpacked(path, sum(info.file_size for info in zipfile.ZipFile(file).infolist()))
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            visible = [page for page in book.worksheets if page.sheet_state == "visible"]
-            samples = {page: sample for page in visible if (sample := _first_rows(rows(page)))}
-            if not samples:
-                raise InputError(f"{path} is empty.")
-            page = max(samples, key=lambda page: min(_find_header(samples[page], known)[1], 1))
-            sheet = _row_sheet(str(path), rows(page), known, "row")
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # openpyxl has no error of its own for a damaged file.
-        raise InputError(f"{path} is a zip archive, but no workbook or log ({error}). Unpack it.") from None
+    with (
+        path.open("rb") as file,
+        files.reading_as(path, "is a zip archive, but no workbook or log", "Unpack it"),
+        warnings.catch_warnings(action="ignore"),  # They are about styles, which are not read.
+    ):
+        files.check_unpacked(path, sum(info.file_size for info in zipfile.ZipFile(file).infolist()))
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        visible = [page for page in book.worksheets if page.sheet_state == "visible"]
+        samples = {page: sample for page in visible if (sample := _first_rows(rows_of(page)))}
+        if not samples:
+            raise InputError(f"{path} is empty.")
+        page = max(samples, key=lambda page: _find_header(samples[page], known)[1] > 0)
+        start, header = _header(path, samples[page], known)
+        progress = tqdm(rows_of(page), "Reading", unit=" rows", delay=2, leave=False, disable=None)
+        rows = {line: cells for line, cells in enumerate(progress, 1) if cells}
+    columns = (
+        Column.of(name, [cells[k] if k < len(cells) else "" for cells in rows.values()])
+        for k, name in enumerate(header)
+    )
+    sheet = Sheet(str(path), columns, np.array(list(rows)))
+    ragged = {line: cells for line, cells in rows.items() if len(cells) != len(header)}
+    _keep_data_rows(sheet, start, ragged, has_title=start > min(samples[page]))
+    sheet.short_row = ""  # A workbook stores no empty cells.
     if others := [other.title for other in samples if other is not page]:
         sheet.notes.append(f"{path}: read sheet {page.title!r}, and not {name_some(others)}.")
-    return replace(sheet, short_row="")  # A workbook stores no empty cells.
+    return sheet
 
 
 def _excel_value(cell: Any) -> Any:
@@ -293,71 +320,62 @@ def _width(cells: Sequence[Any]) -> int:
     return next((k + 1 for k in reversed(range(len(cells))) if label(cells[k])), 0)
 
 
-def _first_rows(rows: Iterator[Row]) -> list[Row]:
-    return list(itertools.islice((row for row in rows if _width(row[1])), _SAMPLE_ROWS))
+def _first_rows(rows: Iterable[list[Any]]) -> Rows:
+    filled = ((line, cells) for line, cells in enumerate(rows, 1) if _width(cells))
+    return dict(itertools.islice(filled, _SAMPLE_ROWS))
 
 
-def _find_header(sample: list[Row], known: Collection[str]) -> tuple[int, int]:
-    """Which row of the sample is the header, and how many known names it holds."""
-    best: tuple[int, int] | None = None
-    usual = statistics.median_high([_width(cells) for _, cells in sample] or [0])
-    for position, (_, cells) in enumerate(sample):
+def _find_header(sample: Rows, known: Collection[str]) -> tuple[int, int]:
+    """The header's line and its number of known names. It is the full row above the scores with most."""
+    usual_width = statistics.median_high([_width(cells) for cells in sample.values()] or [0])
+    names_in: dict[int, int] = {}
+    for line, cells in sample.items():
         filled = [cell for cell in cells if label(cell)]
-        has_scores = any(number(cell) in (0, 1) for cell in filled[-20:])
-        if best and has_scores and (best[1] or not _names(filled, known)):
+        ends = filled if len(filled) <= 100 else filled[:50] + filled[-50:]
+        is_score = [number(cell) in (0, 1) for cell in ends]
+        names = 0 if sum(is_score) > 2 else len(set(map(header_key, ends)).intersection(known))
+        if names_in and any(is_score[-20:]) and (any(names_in.values()) or not names):
             break
-        if _width(cells) > 1 and len(filled) >= usual - 1:
-            hits = _names(filled, known)
-            if best is None or hits > best[1]:
-                best = position, hits
-    return best or (0, 0)
+        if _width(cells) > 1 and len(filled) >= usual_width - 1:
+            names_in[line] = names
+    return max(names_in.items(), key=lambda found: found[1], default=(min(sample, default=0), 0))
 
 
-def _names(cells: list[Any], known: Collection[str]) -> int:
-    ends = cells if len(cells) <= 100 else cells[:50] + cells[-50:]
-    scores = sum(number(cell) in (0, 1) for cell in ends)
-    return 0 if scores > 2 else len({header_key(cell) for cell in ends}.intersection(known))
-
-
-def _has_row_names(header: list[str], below: list[Row]) -> bool:
-    """Whether the extra cell of each row is its first. Under the name of an id, that must be a row number."""
-    first = [label(cells[0]) for _, cells in below]
-    numbered = all(map(str.isdecimal, first)) and len(set(first)) == len(first)
-    # Were the last column unnamed instead, the second would hold scores.
-    second_holds_ids = any(number(cells[1]) > 1 for _, cells in below)  # Text reads as infinite.
-    return not re.search("model|item|name|id$|score", header_key(header[0])) or numbered and second_holds_ids
-
-
-def _row_sheet(name: str, rows: Iterator[Row], known: Collection[str], unit: str) -> Sheet:
-    """A sheet from rows that may include titles, blank rows and repeated headers."""
-    if not (sample := _first_rows(rows)):
-        raise InputError(f"{name} is empty.")
+def _header(path: Path, sample: Rows, known: Collection[str]) -> tuple[int, list[str]]:
+    """The header's line and its names. R's write.table leaves out that of its row names, which is added."""
+    if not sample:
+        raise InputError(f"{path} is empty.")
     start, _ = _find_header(sample, known)
-    (header_line, raw_header), *below = sample[start:]
-    header = [label(cell) for cell in raw_header[: _width(raw_header)]]
-    one_short = {_width(cells) for _, cells in below} == {len(raw_header) + 1}
-    if header[0] and one_short and _has_row_names(header, below):
-        header.insert(0, "")  # R's write.table leaves out the header of its row names.
-    width = len(header)
-    code_of: dict[Any, int] = defaultdict(itertools.count().__next__)
-    codes, lines = array.array("i"), array.array("i")
-    short_row = ""
-    rest = itertools.chain(below, rows)
-    for line, cells in tqdm(rest, "Reading", unit=" rows", delay=2, leave=False, disable=None):
-        if cells == raw_header:
-            continue
-        if len(cells) != width:
-            filled = _width(cells)
-            if not filled or len(cells) == 1 and label(cells[0]).startswith(("#", "```")):
-                continue
-            fault = f"{name}, {unit} {line} has {len(cells)} cells, but the header has {width}."
-            if filled > width:
-                raise InputError(f"{fault} Name every column, and quote a cell that holds the separator.")
-            if len(cells) < width:
-                short_row = short_row or fault
-            cells = cells[:width] + [""] * (width - len(cells))
-        codes.extend(map(code_of.__getitem__, cells))
-        lines.append(line)
-    distinct, table = np.fromiter(code_of, dtype=object), np.asarray(codes).reshape(-1, width)
-    notes = [f"{name}, {unit} {header_line} is the header. What is above it was skipped."] if start else []
-    return Sheet(name, header, distinct, table, np.asarray(lines), unit, short_row, notes=notes)
+    header = [label(cell) for cell in sample[start][: _width(sample[start])]]
+    below = [cells for line, cells in sample.items() if line > start]
+    if not header[0] or set(map(_width, below)) != {len(sample[start]) + 1}:
+        return start, header
+    # Each row has an extra cell. If the header starts with an id, the extra one is first only if it numbers
+    # the rows. Otherwise it may be the last, and the second column would then hold scores.
+    first = [label(cells[0]) for cells in below]
+    numbered = all(map(str.isdecimal, first)) and len(set(first)) == len(first)
+    second_holds_ids = any(number(cells[1]) > 1 for cells in below)  # Text reads as infinite.
+    starts_with_id = re.search("model|item|name|id$|score", header_key(header[0]))
+    return start, ["", *header] if not starts_with_id or numbered and second_holds_ids else header
+
+
+def _keep_data_rows(sheet: Sheet, start: int, ragged: Rows, *, has_title: bool) -> None:
+    """Drop titles, the header on line `start` and its repeats, blank rows and comments. Sort the rest."""
+    width, kept = len(sheet.columns), sheet.lines > start
+    [header_row] = np.flatnonzero(sheet.lines == start)
+    for unwanted in ([""] * width, [column[header_row] for column in sheet.columns]):
+        pairs = zip(sheet.columns, unwanted, strict=True)
+        kept &= np.any([(column.cells != cell).take(column.codes) for column, cell in pairs], axis=0)
+    for row in np.flatnonzero(np.isin(sheet.lines, list(ragged)) & (sheet.lines > start)):
+        cells = ragged[sheet.lines[row]]
+        fault = f"{sheet.place(row)} has {len(cells)} cells, but the header has {width}."
+        if _width(cells) > width:
+            raise InputError(f"{fault} Name every column, and quote a cell that holds the separator.")
+        if not _width(cells) or len(cells) == 1 and label(cells[0]).startswith(("#", "```")):
+            kept[row] = False
+        if kept[row] and len(cells) < width:
+            sheet.short_row = sheet.short_row or fault
+    if has_title:
+        sheet.notes.append(f"{sheet.place(header_row)} is the header. What is above it was skipped.")
+    order = np.argsort(sheet.lines, kind="stable")
+    sheet.keep(order[kept[order]])
