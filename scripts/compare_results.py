@@ -42,6 +42,7 @@ ALLOWANCES = {
     "*/items.csv": "a b c se_a se_b se_c flags",
     "*/abilities.csv": "theta se lz range",
     "*/predictor.csv": "intercept " + " ".join(f"f{factor}" for factor in range(1, 17)),
+    "dif/items.csv": "delta se robust_se evaluation_delta descriptive_category category robust_category",
     "drift/item_anchors.csv": "gap flagged safe",
 }
 SHARE_OF_SD = 0.1

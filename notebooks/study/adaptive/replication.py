@@ -80,17 +80,34 @@ def on_fine_grid(answers: pd.DataFrame, bank: Bank) -> pd.DataFrame:
     return pd.DataFrame({"theta": theta, "se": (information + 1) ** -0.5})
 
 
+def exposure(seen: pd.DataFrame) -> dict[str, float]:
+    """Exposure and overlap, from a table of tests by bank items that is true where an item was asked.
+
+    An item's exposure is the share of tests that had it. `mean_exposure` is over the bank, and
+    `used_exposure` over the items that were asked at all, as ATLAS reports it. `overlap` is the share of
+    its items that a test has in common with another, on average.
+    """
+    shares, n_tests = seen.mean(), len(seen)
+    return {
+        "mean_exposure": shares.mean(),
+        "used_exposure": shares[shares > 0].mean(),
+        "max_exposure": shares.max(),
+        "overlap": (n_tests * (shares**2).sum() / shares.sum() - 1) / (n_tests - 1),
+    }
+
+
 def cross_validate(
     clean: CleanData, benchmarks: Iterable[str], *, n_folds: int, n_draws: int
 ) -> dict[str, pd.DataFrame]:
     """Each fold of lineages is tested on a bank of the others.
 
-    `cv_means` has each method's statistics, and `cv_ratios` its error over another's. Among the methods,
-    `atlas 0.1` has a threshold, and `fluid@10` a length.
+    `cv_means` has each method's statistics, `cv_ratios` its error over another's, and `cv_exposure` the reuse
+    of items. `atlas 0.1` has a threshold, and `fluid@10` a length.
     """
     tasks = list(product(benchmarks, range(n_folds)))
     parts = run_tasks(partial(_fold, clean, n_folds), tasks, label="Cross-validating")
-    outcomes = pd.concat(parts, keys=[name for name, _ in tasks], names=["benchmark"])
+    names = [name for name, _ in tasks]
+    outcomes, reuse = (pd.concat(part, keys=names, names=["benchmark"]) for part in zip(*parts, strict=True))
     draws = resample(outcomes, clean.models()["lineage"], n_draws)
     error = draws.xs("error", level="statistic")
     pairs = [(FINEST, RANDOM), ("atlas 2pl", FINEST)]
@@ -103,23 +120,26 @@ def cross_validate(
     return {
         "cv_means": intervals(draws),
         "cv_ratios": intervals(pd.concat(ratios, names=["method", "against"]).dropna(how="all")),
+        "cv_exposure": reuse.groupby(["benchmark", "method"]).mean(),
     }
 
 
-def _fold(clean: CleanData, n_folds: int, task: tuple[str, int]) -> pd.DataFrame:
+def _fold(clean: CleanData, n_folds: int, task: tuple[str, int]) -> tuple[pd.DataFrame, pd.DataFrame]:
     name, fold = task
     responses = clean.responses(name)
     held_out = group_folds(clean.models().loc[responses.models, "lineage"], n_folds, seed=0) == fold
     training, tested = (responses.select(models=responses.models[side]) for side in (~held_out, held_out))
     three, two = (Holdout(fit_curves(training, model), tested) for model in ("3pl", "2pl"))
-    found = {RANDOM: three.random(RANDOM_LENGTH)}
+    found, reuse = {RANDOM: three.random(RANDOM_LENGTH)}, {}
     for threshold in THRESHOLDS:
-        table = three.atlas(se=threshold)
+        run = replay(tested, three.bank, preset="atlas", se=threshold)
+        table = three.outcomes(scored_runs(three.tested.to_frame().where(run.seen), run.scores, three.bank))
         found[f"atlas {threshold}"] = table.assign(saved=1 - table["items"] / len(three.bank))
+        reuse[f"atlas {threshold}"] = exposure(run.seen)
     found["atlas 2pl"] = two.atlas(se=THRESHOLDS[0]).loc[[BANK_ACCURACY]]  # its abilities have another scale
     if name in _SIBLINGS:
         found |= sibling_ranks(tested, two.bank, clean.table("scores_v1")[_SIBLINGS[name]])
-    return pd.concat(found, names=["method"])
+    return pd.concat(found, names=["method"]), pd.DataFrame(reuse).T.rename_axis("method")
 
 
 def sibling_ranks(tested: Responses, bank: Bank, sibling: pd.Series) -> dict[str, pd.DataFrame]:

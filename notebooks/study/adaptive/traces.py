@@ -9,7 +9,7 @@ from irtbench.ability.adaptive import PRESETS, Posterior
 from irtbench.ability.scoring import estimate_abilities
 from irtbench.bank.bank import Bank
 from irtbench.resampling import Z
-from study.adaptive.replication import RANDOM_LENGTH, THRESHOLDS, on_fine_grid
+from study.adaptive.replication import RANDOM_LENGTH, THRESHOLDS, exposure, on_fine_grid
 from study.intervals import bootstrap_means
 from study.ledger import published
 from study.short_tests import intervals, resample
@@ -37,22 +37,6 @@ def trace_accuracy(traces: pd.DataFrame, theta: pd.Series, bank: Bank) -> pd.Dat
     return pd.DataFrame(
         {name: answers.where(answers.notna(), p).mean(axis=1) for name, p in predictions.items()}
     )
-
-
-def exposure(seen: pd.DataFrame) -> dict[str, float]:
-    """Exposure and overlap, from a table of tests by bank items that is true where an item was asked.
-
-    An item's exposure is the share of tests that had it. `mean_exposure` is over the bank, and
-    `used_exposure` over the items that were asked at all, as ATLAS reports it. `overlap` is the share of
-    its items that a test has in common with another, on average.
-    """
-    shares, n_tests = seen.mean(), len(seen)
-    return {
-        "mean_exposure": shares.mean(),
-        "used_exposure": shares[shares > 0].mean(),
-        "max_exposure": shares.max(),
-        "overlap": (n_tests * (shares**2).sum() / shares.sum() - 1) / (n_tests - 1),
-    }
 
 
 def recompute(clean: CleanData, benchmark: str) -> pd.DataFrame:

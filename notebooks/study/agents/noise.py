@@ -8,7 +8,7 @@ from irtbench.ability.scoring import estimate_abilities
 from irtbench.comparison.intervals import holm
 from irtbench.comparison.noise import noise_split
 from irtbench.comparison.ranks import standings
-from study.intervals import bootstrap_means, group_folds
+from study.intervals import bootstrap_means, bootstrap_statistics, group_folds
 
 
 def neighbour_counts(responses: Responses) -> pd.Series:
@@ -85,3 +85,16 @@ def _ability_and_variances(responses: Responses, bank: Bank) -> pd.DataFrame:
             "one": 1 / information.sum(axis=1),
         }
     )
+
+
+def noise_summary(responses: Responses, lineages: pd.Series, *, n_draws: int) -> pd.DataFrame:
+    """The median model's split of noise, and its error after either way of doubling the cost."""
+    split = noise_split(responses).drop(columns="upper_bound")
+    trials = split.pop("trials")
+    split = split.assign(
+        se_double_items=split["se"] / 2**0.5,
+        se_double_trials=np.sqrt(split["se"] ** 2 - split["se_reruns"] ** 2 / 2),
+        trials=trials,
+    )
+    medians = bootstrap_statistics(lambda table: table.median().to_dict(), split, lineages, n_draws=n_draws)
+    return medians.rename_axis("statistic")

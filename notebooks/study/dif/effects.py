@@ -8,7 +8,7 @@ from irtbench.invariance.protocol import MIN_PER_GROUP, Findings, effect_correla
 from irtbench.parallel import run_tasks, task_seeds
 from irtbench.responses import Responses
 from study.datasets import for_each
-from study.dif.regimes import Population, architectures, describe_clustering, find_populations
+from study.dif.regimes import MAIN, Population, architectures, describe_clustering, find_populations
 from study.intervals import flagged_shares, summarise_runs
 from study.workspace import CleanData
 
@@ -60,6 +60,17 @@ def class_c_shares(
         return {name: large_share(items, column) for name, column in _RULES.items()}
 
     return flagged_shares(shares, lineages[usable.index], n_folds)
+
+
+def item_effects(findings: dict[str, Findings]) -> pd.DataFrame:
+    """Every item's effect and classes in the main analyses, and its effect among evaluation models."""
+    columns = ["delta", "se", "robust_se", *_RULES.values()]
+    tables = {
+        name: found.dif.items[columns].assign(evaluation_delta=found.replication.items["delta"])
+        for name, found in findings.items()
+        if name in MAIN
+    }
+    return pd.concat(tables, names=["analysis"])
 
 
 def _count_flags(found: Findings, n_folds: int) -> pd.DataFrame:

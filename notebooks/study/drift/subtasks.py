@@ -154,6 +154,13 @@ def pooled_subtasks(sample: Sample) -> pd.DataFrame:
     return table.assign(at_chance=table.index.isin(sample.at_chance)).rename_axis("subtask")
 
 
+def linked_curves(samples: dict[str, Sample]) -> pd.DataFrame:
+    """`a` and `b` on the pooled scale, with one row per benchmark, cell and subtask."""
+    fits = {name: samples[name].fit() for name in RANKED}
+    tables = {name: pd.DataFrame({p: fit.table(p).stack() for p in "ab"}) for name, fit in fits.items()}
+    return pd.concat(tables, names=["benchmark", *GROUPINGS, "subtask"])
+
+
 def replicate(sample: Sample, observed: CellFits, n_draws: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table of agreement, and the table of subtask ranks, for fits with the study's settings."""
     bootstrap = sample.fit(method="study", replicates="bootstrap", n_draws=n_draws)
