@@ -74,7 +74,8 @@ def grouped(things: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
 
 def checked_weights(weights: pd.Series | Mapping[str, float], items: pd.Index) -> pd.Series:
     """The weights of these items, as numbers that can be scaled to sum to 1."""
-    given = pd.to_numeric(pd.Series(weights).rename(index=str), errors="coerce").reindex(items).astype(float)
+    given = pd.to_numeric(pd.Series(weights), errors="coerce").astype(float)
+    given = given.set_axis(text_labels(given.index, "item")).reindex(items)
     invalid = items[~np.isfinite(given) | (given < 0)]
     if len(invalid) or not given.any():
         culprits = name_some(invalid if len(invalid) else items)

@@ -9,8 +9,8 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import DescrStatsW
 
 from irtbench import InputError, IrtbenchWarning, Responses, compare
-from irtbench.comparison.compare import side_by_side
 from irtbench.comparison.intervals import difference_interval
+from irtbench.tool.readers.pairing import side_by_side
 
 
 def test_the_published_worked_example(two_by_two):

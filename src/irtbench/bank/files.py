@@ -49,9 +49,8 @@ RECORDED: dict[str, Any] = {
 COMPUTED = ("model", "dispersion", "fit", "weights", "fingerprints", "extras")
 
 # Version 1 does not record which columns are text.
-_TEXT_COLUMNS: Collection[str] = ("item", "model", "flags", "reason", "domain", "range")
-_NUMBER_COLUMNS: Collection[str] = ("a", "b", "c", "accuracy", "theta", "se", "lz")
-_CHECKSUM_TYPES = {"file": str, "rows": int, "ids": str, "numbers": dict, "texts": dict}
+_TEXT_COLUMNS = ("item", "model", "flags", "reason", "domain", "range")
+_NUMBER_COLUMNS = ("a", "b", "c", "accuracy", "theta", "se", "lz")
 _REMEDY = (
     "The bank is damaged, or its saving was interrupted: restore it, or fit again. "
     'If you made the change on purpose, set "checksums" to null in bank.json.'
@@ -86,7 +85,7 @@ def write_bank(fields: Mapping[str, Any], folder: Path) -> None:
         for name, table in tables.items():
             text = csv_text(table.rename_axis(TABLES[name]).reset_index())
             write_text(staging / f"{name}.csv", text)
-            checksums[name] = {"file": digest(text.encode()), **table_checksums(table)}
+            checksums[name] = {"file": digest(text.encode()), **_table_checksums(table)}
         header = {"format": FORMAT, "version": VERSION, "tables": list(tables)}
         record = {name: fields[name] for name in ("model_range", *RECORDED)}
         write_json(staging / "bank.json", {**header, **record, "checksums": checksums})
@@ -165,46 +164,42 @@ def _read_table(path: Path, key: str, checksums: Mapping[str, Any] | None) -> pd
         raise InputError(f"{path} is missing. Restore it, or fit again.")
     content = path.read_bytes()
     untouched = checksums is not None and digest(content) == checksums["file"]
-    texts, numbers = _TEXT_COLUMNS, _NUMBER_COLUMNS
-    if checksums is not None:
-        texts, numbers = checksums["texts"], checksums["numbers"]
-    cells = _read_cells(content, path, key, {key, *texts, *numbers}, strip=not untouched)
-    if len(repeats := cells[key][cells[key].duplicated()]):
+    cells = _read_cells(path, decoded(content).unicode_markup or "", key, strip=not untouched)
+    # A spreadsheet's user may have changed the case of our headings.
+    saved = checksums or {"texts": _TEXT_COLUMNS, "numbers": _NUMBER_COLUMNS}
+    ours = () if untouched else {key, *saved["texts"], *saved["numbers"]}
+    cells = cells.rename(columns=lambda name: name.lower() if name.lower() in ours else name)
+    if key not in cells or cells.columns.has_duplicates:
+        raise InputError(f"{path} needs one column headed {key!r}, and no heading twice.")
+    ids = cells.pop(key)
+    if len(repeats := ids[ids.duplicated()]):
         raise InputError(f"{path}, line {repeats.index[0]} repeats the {key} {repeats.iloc[0]!r}.")
     columns = {
-        name: column.astype(str) if name in texts else _typed(column, path)
-        for name, column in cells.drop(columns=key).items()
+        name: one.astype(str) if name in saved["texts"] else _typed(one, path) for name, one in cells.items()
     }
-    table = pd.DataFrame(columns, cells.index).set_axis(pd.Index(cells[key], dtype=object, name=key))
-    if checksums is not None and not untouched and (damage := table_damage(table, checksums)):
+    table = pd.DataFrame(columns, cells.index).set_axis(pd.Index(ids, dtype=object, name=key))
+    if checksums and not untouched and (damage := _damage(table, checksums)):
         raise InputError(f"{path} {damage}. {_REMEDY}")
     return table
 
 
-def _read_cells(content: bytes, path: Path, key: str, ours: Collection[str], *, strip: bool) -> pd.DataFrame:
-    """The cells as text, indexed by line. The header is the first line that has a cell `key`.
-
-    Headings that are `ours` in another case are given our spelling.
-    """
-    text = decoded(content).unicode_markup or ""
+def _read_cells(path: Path, text: str, key: str, *, strip: bool) -> pd.DataFrame:
+    """The cells as text, indexed by line. The header is the first line that has a cell `key`."""
     header = re.search(rf'(?im)^(?:[^\r\n]*([,;\t]))?[ "]*{key}[ "]*(?:([,;\t])|\r?$)', text)
     if header is None:
         raise InputError(f"{path} needs a column headed {key!r}. Restore it, or fit again.")
+    # Blank lines stand in for any titles, so that the rows keep their numbers.
     above, separator = text.count("\n", 0, header.start()), header[1] or header[2] or ","
-    text = text[header.start() :]
-    table, lines, ragged = split_csv(path, text, separator, len(next(csv_rows(text, separator))))
-    cells = table.to_pandas().astype(object).set_axis(lines + above).sort_index()
+    width = len(next(csv_rows(text[header.start() :], separator)))
+    table, lines, ragged = split_csv(path, "\n" * above + text[header.start() :], separator, width)
+    cells = table.to_pandas().set_axis(lines).sort_index().astype(object)
     cells = cells.map(lambda cell: unshield(cell.strip() if strip else cell)).astype(object)
-    names = [name.lower() if strip and name.lower() in ours else name for name in cells.iloc[0]]
+    cells = cells[(cells != "").any(axis=1)]
+    names = cells.iloc[0].tolist()
     for line, row in ragged.items():
-        if "".join(row).strip() and (any(names[len(row) :]) or "".join(row[len(names) :]).strip()):
-            raise InputError(f"{path}, line {line + above} has {len(row)} cells under {len(names)} headings.")
-    cells = (
-        cells[(cells != "").any(axis=1)].iloc[1:].set_axis(names, axis=1).drop(columns="", errors="ignore")
-    )
-    if key not in cells or cells.columns.has_duplicates:
-        raise InputError(f"{path} needs one column headed {key!r}, and no heading twice.")
-    return cells
+        if line in cells.index and any(names[len(row) :]) or "".join(row[width:]).strip():
+            raise InputError(f"{path}, line {line} has {len(row)} cells under {width} headings.")
+    return cells.iloc[1:].set_axis(names, axis=1).drop(columns="", errors="ignore")
 
 
 def _typed(cells: pd.Series, path: Path) -> pd.Series:
@@ -225,16 +220,19 @@ def _typed(cells: pd.Series, path: Path) -> pd.Series:
     return pd.Series(numbers, cells.index, dtype=float)
 
 
-def _well_formed(checksums: Any, names: list[str]) -> bool:
-    if not isinstance(checksums, dict) or set(checksums) != {"record", *names}:
+# Checksums
+
+
+def _well_formed(checksums: Any, tables: list[str]) -> bool:
+    """Whether there are checksums of the record and of just these tables, with all their parts."""
+    if not isinstance(checksums, dict) or set(checksums) != {"record", *tables}:
         return False
     if not all(isinstance(part, dict) for part in checksums.values()):
         return False
-    return all(
-        all(isinstance(checksums[name].get(key), kind) for key, kind in _CHECKSUM_TYPES.items())
-        and all(isinstance(total, int | float) for total in checksums[name]["numbers"].values())
-        for name in names
-    )
+    types = {"file": str, "rows": int, "ids": str, "numbers": dict, "texts": dict}
+    if not all(isinstance(checksums[name].get(key), kind) for name in tables for key, kind in types.items()):
+        return False
+    return all(isinstance(one, int | float) for name in tables for one in checksums[name]["numbers"].values())
 
 
 def digest(content: bytes) -> str:
@@ -248,9 +246,11 @@ def json_digest(content: Any) -> str:
     return digest(json.dumps(plain, sort_keys=True).encode())
 
 
-def table_checksums(table: pd.DataFrame) -> dict[str, Any]:
+def _table_checksums(table: pd.DataFrame) -> dict[str, Any]:
     """The number of rows, a digest of the ids, and a checksum for each column of numbers or of text."""
-    weights = _row_weights(table.index)
+    # Each row weighs 0.5 to 1, of either sign, by its id, so that two cells cannot swap rows unseen.
+    uniform = np.array([zlib.crc32(str(one).encode(errors="replace")) for one in table.index]) / 2**32 - 0.5
+    weights = uniform + np.copysign(0.5, uniform)
     numeric = {name: column for name, column in table.items() if column.dtype.kind in "biuf"}
     return {
         "rows": len(table),
@@ -260,14 +260,14 @@ def table_checksums(table: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def table_damage(table: pd.DataFrame, saved: Mapping[str, Any]) -> str | None:
+def _damage(table: pd.DataFrame, saved: Mapping[str, Any]) -> str | None:
     """How the table differs from the one that had these checksums, or None if it does not."""
     if len(table) != saved["rows"]:
         return f"has {len(table):,} rows, but was saved with {saved['rows']:,}"
     for name in (*saved["numbers"], *saved["texts"]):
         if name not in table:
             return f"has lost its column {name!r}"
-    found = table_checksums(table)
+    found = _table_checksums(table)
     if found["ids"] != saved["ids"]:
         return "has other ids than it was saved with (a spreadsheet turns 007 into 7, unless read as text)"
     tolerance = _ROUNDING * np.sqrt(len(table) + 1)
@@ -278,13 +278,6 @@ def table_damage(table: pd.DataFrame, saved: Mapping[str, Any]) -> str | None:
         if found["texts"].get(name) != text:
             return f"has other text in its column {name!r} than it was saved with"
     return None
-
-
-def _row_weights(ids: pd.Index) -> np.ndarray:
-    """A weight of 0.5 to 1, of either sign, from each id, so that two cells cannot swap rows unseen."""
-    codes = np.array([zlib.crc32(str(one).encode(errors="replace")) for one in ids], dtype=float)
-    uniform = codes / 2**32 - 0.5
-    return uniform + np.copysign(0.5, uniform)
 
 
 def _weighted_sum(column: pd.Series, weights: np.ndarray) -> float:

@@ -23,48 +23,17 @@ def preferences(bank: Bank) -> dict[str, Any]:
     return {"task": task, "metric": bank.metric, "filter": filter, "shots": bank.shots}
 
 
-def match_items(responses: Responses, bank: Bank, *, trust_ids: bool = False) -> Responses:
+def match_items(
+    responses: Responses, bank: Bank, *, trust_ids: bool = False, keep_new: bool = False
+) -> Responses:
     """The responses to the bank's benchmark, filtered items included, under the bank's own ids.
 
     Logs number their items from 0 or 1, so any log would seem to match any bank. Unless `trust_ids`,
     a log is refused if it is of another task or tool, or if the bank's ids are unverified, and so is any
     data that shows signs of another numbering.
     Another metric, filter, number of shots, template, stop token or question gives a warning.
+    Items that the bank does not know are left out, unless `keep_new`.
     """
-    names = _checked_ids(responses, bank, trust_ids=trust_ids)
-    # A log names its task, which was checked. A table's few shared ids may be a coincidence.
-    if "source" not in responses.protocol and 2 * len(names) < min(len(responses.items), len(bank)):
-        warn(
-            f"The bank has only {len(names):,} of the data's {len(responses.items):,} item ids. If the data "
-            "is of another benchmark, those match by accident and the scores mean nothing."
-        )
-    kept = responses if len(names) == len(responses.items) else responses.select(items=names)
-    return _under_bank_ids(kept, bank, names)
-
-
-def match_anchor(responses: Responses, anchor: Bank, *, trust_ids: bool = False) -> Responses:
-    """As `match_items`, but items that the bank does not know are kept, as new ones."""
-    names = _checked_ids(responses, anchor, trust_ids=trust_ids)
-    prefix = _task_prefix(responses)
-    if not any(new == prefix + old for old, new in names.items()):
-        prefix = ""
-    names = {item: names.get(item, prefix + item) for item in responses.items}
-    return _under_bank_ids(responses, anchor, names)
-
-
-def changed_questions(responses: Responses, bank: Bank) -> pd.Index:
-    """The items whose fingerprint is known on both sides, and differs."""
-    given = pd.Series(dtype=object) if responses.fingerprints is None else responses.fingerprints.dropna()
-    recorded = pd.Series(bank.fingerprints, dtype=object).reindex(given.index)
-    return given.index[recorded.notna() & (recorded != given)]
-
-
-def count_foreign_items(responses: Responses, bank: Bank) -> int:
-    """How many items `match_items` leaves out."""
-    return len(responses.items) - len(_bank_ids(responses, bank))
-
-
-def _checked_ids(responses: Responses, bank: Bank, *, trust_ids: bool) -> dict[str, str]:
     require_responses(responses)
     if not trust_ids and (mismatch := _log_mismatch(responses, bank) or _numbering_mismatch(responses, bank)):
         raise InputError(f"{mismatch} {_TRUST}")
@@ -74,13 +43,21 @@ def _checked_ids(responses: Responses, bank: Bank, *, trust_ids: bool) -> dict[s
             f"The responses have none of the bank's items. Their ids are {name_some(responses.items, 3)}, "
             f"and the bank's are {name_some(bank.items.index, 3)}. Check --bank, --task and --layout."
         )
-    return names
+    if keep_new:
+        prefix = _task_prefix(responses)
+        prefix = prefix if any(new == prefix + old for old, new in names.items()) else ""
+        names = {item: names.get(item, prefix + item) for item in responses.items}
+    elif len(names) < len(responses.items):
+        # A log names its task, which was checked. A table's few shared ids may be a coincidence.
+        if "source" not in responses.protocol and 2 * len(names) < min(len(responses.items), len(bank)):
+            warn(
+                f"The bank has only {len(names):,} of the data's {len(responses.items):,} item ids. If the "
+                "data is of another benchmark, those match by accident and the scores mean nothing."
+            )
+        responses = responses.select(items=names)
 
-
-def _under_bank_ids(responses: Responses, bank: Bank, names: dict[str, str]) -> Responses:
-    """The responses with their items renamed, after warnings of whatever differs from the bank's record."""
     for difference in (*protocol_differences(responses, bank), *format_differences(responses)):
-        warn(f"{difference} Abilities and percentiles may be biased.", 4)
+        warn(f"{difference} Abilities and percentiles may be biased.")
     if any(old != new for old, new in names.items()):
         # From here on these are the bank's ids, so that matching them again changes nothing.
         protocol = {key: value for key, value in responses.protocol.items() if key not in ("task", "source")}
@@ -88,11 +65,16 @@ def _under_bank_ids(responses: Responses, bank: Bank, names: dict[str, str]) -> 
     if len(changed := changed_questions(responses, bank)):
         warn(
             f"{counted(len(changed), 'question differs', 'questions differ')} from the bank's of the same "
-            f"id: {name_some(changed)}. The data set has been revised or reordered, and their curves do not "
-            "apply.",
-            4,
+            f"id: {name_some(changed)}. The data set was revised or reordered, so their curves do not apply."
         )
     return responses
+
+
+def changed_questions(responses: Responses, bank: Bank) -> pd.Index:
+    """The items whose fingerprint is known on both sides, and differs."""
+    given = pd.Series(dtype=object) if responses.fingerprints is None else responses.fingerprints.dropna()
+    recorded = pd.Series(bank.fingerprints, dtype=object).reindex(given.index)
+    return given.index[recorded.notna() & (recorded != given)]
 
 
 def _bank_ids(responses: Responses, bank: Bank) -> dict[str, str]:

@@ -9,7 +9,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from irtbench.bank.bank import MODELS, Bank
-from irtbench.bank.matching import RECORDED_PROTOCOL, match_anchor, protocol_differences
+from irtbench.bank.matching import RECORDED_PROTOCOL, match_items, protocol_differences
 from irtbench.calibration import filters, renewal
 from irtbench.calibration.em import NO_PRIORS, Priors, Settings
 from irtbench.calibration.filters import MIN_MODELS, Sample
@@ -72,7 +72,7 @@ def calibrate(
     weights, mixes_protocols = responses.weights, False
     if anchor is not None:
         mixes_protocols = bool(protocol_differences(responses, anchor))
-        responses = match_anchor(responses, anchor, trust_ids=trust_ids)
+        responses = match_items(responses, anchor, trust_ids=trust_ids, keep_new=True)
         weights = renewal.benchmark_weights(responses, anchor)
     responses = _answering_models(responses, fewest=2 if anchor is None else 1)
 

@@ -1,7 +1,6 @@
 """Paired differences in accuracy between models, and the domains and items that they come from."""
 
 import warnings
-from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -197,86 +196,3 @@ def flipped_items(responses: Responses, model_a: str, model_b: str) -> pd.DataFr
     table.insert(0, "model_a", model_a)
     table.insert(1, "model_b", model_b)
     return table
-
-
-def side_by_side(runs: Mapping[str, Responses]) -> Responses:
-    """Runs that were read apart, one model each, as rows under their names here. Items pair by question."""
-    for name, run in runs.items():
-        if len(models := run.models.union(list(run.incomplete))) != 1:
-            raise InputError(
-                f"{name} holds several models, so it cannot stand for one: {name_some(models)}. "
-                "Name the baseline by its model."
-            )
-    for setting in ("task", "metric", "filter"):
-        values = {str(run.protocol[setting]) for run in runs.values() if setting in run.protocol}
-        if len(values) > 1:
-            warn(f"The runs differ in their {setting}: {name_some(sorted(values))}.")
-    if len({run.higher_is_better for run in runs.values() if run.totals is not None}) > 1:
-        raise InputError("The logs disagree on whether a higher score is better. Name one metric: --metric.")
-    runs = _paired_by_question(runs)
-    texts = pd.DataFrame(
-        {name: run.questions["text"] for name, run in runs.items() if run.questions is not None}
-    )
-    if (texts.dropna().nunique(axis=1) > 1).mean() > 0.5:
-        raise InputError(
-            "The tables have different questions under the same ids. Run both on the same data set."
-        )
-
-    def by_cell(field: str, default: int) -> pd.DataFrame:
-        cells = {name: getattr(run, field) for name, run in runs.items()}
-        rows = {
-            name: pd.Series(default if cells[name] is None else cells[name][0], run.items, dtype=float)
-            for name, run in runs.items()
-        }
-        return pd.DataFrame(rows).T
-
-    def by_item(field: str) -> pd.Series | None:
-        known = [getattr(run, field) for run in runs.values() if getattr(run, field) is not None]
-        return pd.concat(sorted(known, key=len, reverse=True)).groupby(level=0).first() if known else None
-
-    scores = by_cell("values", 0)
-    weights = by_item("weights")
-    if weights is not None and len(unweighted := scores.columns.difference(weights.index)):
-        raise InputError(
-            f"Only some runs weight their subtasks, and they lack {name_some(unweighted)}. "
-            "Run them all on the same suite, or choose one subtask with --task."
-        )
-    return Responses.from_frame(
-        scores,
-        trials=by_cell("trials", 1).fillna(0).to_numpy(),
-        failed=by_cell("failed", 0).fillna(0).to_numpy(),
-        domains=by_item("domains"),
-        clusters=by_item("clusters"),
-        weights=weights,
-        # A table states no direction, and reads as higher is better.
-        higher_is_better=all(run.higher_is_better for run in runs.values()),
-        protocol={"sampled": [name for name, run in runs.items() if run.protocol.get("sampled")]},
-        incomplete={name: why for name, run in runs.items() for why in run.incomplete.values()},
-    )
-
-
-def _paired_by_question(runs: Mapping[str, Responses]) -> dict[str, Responses]:
-    """Give each question the id that it had in the first run to ask it."""
-    ids: dict[tuple[str, int], str] = {}
-    questions: dict[str, str] = {}
-    paired = dict(runs)
-    for name, run in runs.items():
-        if run.fingerprints is None:
-            continue
-        asked = run.fingerprints.dropna()
-        # Repeats of one question pair in their order.
-        keys = list(zip(asked, asked.groupby(asked).cumcount(), strict=True))
-        new = asked.index.to_series()
-        if any(questions.get(item, question) != question for item, question in asked.items()):
-            new[:] = [ids.get(key, item) for key, item in zip(keys, asked.index, strict=True)]
-        items = new.reindex(run.items).fillna(run.items.to_series())
-        clashing = [item for item, one in asked.items() if questions.get(new[item], one) != one]
-        if clashing or items.duplicated().any():
-            raise InputError(
-                "The runs asked different questions under the same ids, so they cannot be paired: "
-                f"{name_some(clashing or items[items.duplicated()])}. Run both on the same data set."
-            )
-        questions |= dict(zip(new, asked, strict=True))
-        ids = dict(zip(keys, new, strict=True)) | ids
-        paired[name] = run.replace(items=items)
-    return paired

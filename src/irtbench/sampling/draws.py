@@ -17,7 +17,7 @@ import pandas as pd
 from irtbench.bank import curves
 from irtbench.bank.bank import Bank
 from irtbench.errors import InputError, checked_count, name_some
-from irtbench.responses import natural_order, text_labels
+from irtbench.responses import checked_weights, natural_order, text_labels
 from irtbench.sampling.predictor import Predictor, baseline_regression, factor_regression, item_factors
 
 _LEAST_RATE = 0.06  # added to an SD of at most 0.5, so that a confident and wrong prediction is still checked
@@ -124,11 +124,7 @@ def _by_item(values: pd.Series, items: pd.Index) -> pd.Series:
 def _shares(weights: pd.Series | None, items: pd.Index) -> np.ndarray:
     if weights is None:
         return np.full(len(items), 1 / len(items))
-    given = pd.to_numeric(_by_item(weights, items), errors="coerce").to_numpy(dtype=float)
-    if len(unusable := items[~(np.isfinite(given) & (given >= 0))]):
-        raise InputError(f"Every item needs a weight of 0 or more. These have none: {name_some(unusable)}.")
-    if not given.any():
-        raise InputError("Some item needs a weight above 0.")
+    given = checked_weights(weights, items).to_numpy()
     return given / given.sum()
 
 

@@ -107,7 +107,7 @@ def compare(
 
 def _read(data: Data, baseline: str | None) -> tuple["Responses", str | None]:
     """Read DATA. If the baseline is a path, or all paths hold one model, each path is a run named by it."""
-    from irtbench.comparison.compare import side_by_side
+    from irtbench.tool.readers.pairing import side_by_side
 
     paths = list(dict.fromkeys(data.paths))
     among_paths = baseline is not None and Path(baseline) in paths

@@ -57,7 +57,7 @@ def fit(
     """
     from irtbench.ability.suitability import gaps_warning, suspect_gaps
     from irtbench.bank.files import BANK_FILES, bank_folder, check_destination
-    from irtbench.bank.matching import match_anchor, preferences
+    from irtbench.bank.matching import match_items, preferences
 
     if anchor is not None and (folder := bank_folder(anchor)) and folder.resolve() == out.resolve():
         raise InputError(f"{out} is the anchor, which is never overwritten: choose another --out.")
@@ -85,7 +85,7 @@ def fit(
         bank = replace(bank, harness={**bank.harness, "source": source}, ids_verified=verified)
     if earlier is not None:
         with warnings.catch_warnings(action="ignore"):  # `calibrate` has given them
-            responses = match_anchor(responses, earlier, trust_ids=True)
+            responses = match_items(responses, earlier, trust_ids=True, keep_new=True)
     if relatives is not None:
         n_lineages = relatives.reindex(responses.models).fillna(responses.models.to_series()).nunique()
         population = f"{population or bank.population}, in {counted(n_lineages, 'lineage')}"

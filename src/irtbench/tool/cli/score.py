@@ -186,7 +186,7 @@ def _score_on_bank(
     responses = data.read(prefer=preferences(bank))
     card = Scorecard.of(responses, bank, method=method, trust_ids=trust_ids)
     table = card.table.sort_values([name for name in ("group", "rank") if name in card.table], kind="stable")
-    _say_bank(table, responses, bank)
+    _say_bank(table, bank, len(responses.items) - len(card.responses.items))
     if by_domain:
         print_table(card.profile(), format, styles=_STYLES)
     elif format == Format.table:
@@ -224,8 +224,7 @@ def _readable(table: "pd.DataFrame") -> "pd.DataFrame":
     return shown.dropna(axis=1, how="all")
 
 
-def _say_bank(table: "pd.DataFrame", responses: "Responses", bank: "Bank") -> None:
-    from irtbench.bank.matching import count_foreign_items
+def _say_bank(table: "pd.DataFrame", bank: "Bank", foreign: int) -> None:
     from irtbench.responses import as_list
 
     facts = [
@@ -240,7 +239,7 @@ def _say_bank(table: "pd.DataFrame", responses: "Responses", bank: "Bank") -> No
         most = table["n_items"].max()
         answered = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
         say(f"  Coverage: each model answered {answered} of the bank's {len(bank):,} items.")
-    if foreign := count_foreign_items(responses, bank):
+    if foreign:
         say(f"  Not part of this bank's benchmark, and not scored: {counted(foreign, 'item')} of the data.")
 
 

@@ -7,10 +7,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 from irtbench.errors import InputError, name_some, warn
 from irtbench.responses import as_list
+from irtbench.tool.readers.cells import numbers
 
 LAYOUTS = ("wide", "transposed", "long")
 RUN_RULES = ("latest", "earliest", "merge", "all")
@@ -51,11 +53,19 @@ class Choices:
         if self.threshold is not None and not math.isfinite(self.threshold):
             raise InputError(f"The threshold must be a finite number, not {self.threshold}.")
         if isinstance(self.epoch, str):
-            self.epoch = _epoch(self.epoch)
-        if self.scale is not None and self.threshold is not None:
-            raise InputError("Give --scale for partial credit or --threshold for right or wrong, not both.")
+            text = self.epoch.strip().casefold()
+            if text not in _EVERY_EPOCH and not text.removeprefix("-").isdecimal():
+                raise InputError(f"--epoch takes a whole number or 'all' or 'mean', not {self.epoch!r}.")
+            self.epoch = text if text in _EVERY_EPOCH else int(text)
         if self.scale is not None:
-            self.scale = _limits(self.scale)
+            if self.threshold is not None:
+                raise InputError("Give --scale for partial credit or --threshold for pass or fail, not both.")
+            limits = numbers(np.ravel(self.scale)).tolist()
+            if len(limits) != 2 or not 0 < limits[1] - limits[0] < math.inf:
+                raise InputError(
+                    f"--scale takes the lowest possible score and then the highest, not {self.scale!r}."
+                )
+            self.scale = limits[0], limits[1]
 
     @property
     def all_trials(self) -> bool:
@@ -122,25 +132,6 @@ class Choices:
         wishes = [getattr(self, option), *as_list(self.prefer.get(option))]
         usual_ones = (name for pattern in usual for name in offered if fnmatchcase(name, pattern))
         return next((wish for wish in wishes if wish in offered), next(usual_ones, offered[0]))
-
-
-def _epoch(text: str) -> int | str:
-    if text.strip().casefold() in _EVERY_EPOCH:
-        return text.strip().casefold()
-    try:
-        return int(text)
-    except ValueError:
-        raise InputError(f"--epoch takes a whole number or 'all' or 'mean', not {text!r}.") from None
-
-
-def _limits(scale: Any) -> tuple[float, float]:
-    try:
-        low, high = map(float, as_list(scale.tolist() if hasattr(scale, "tolist") else scale))
-    except (TypeError, ValueError):
-        low = high = math.nan
-    if not 0 < high - low < math.inf:
-        raise InputError(f"--scale takes the lowest possible score and then the highest, not {scale!r}.")
-    return low, high
 
 
 def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:

@@ -25,6 +25,8 @@ GENERIC_NAMES = {
     *("results", "result", "report", "scores", "answers", "responses", "predictions", "preds", "logs"),
     *("data", "output", "outputs", "samples", "eval", "eval_results", "eval_outputs", "per_instance_details"),
 }
+# A date and time as it is written in a file's name.
+STAMP = r"\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(?:\.\d+)?"
 _NOT_SPACE = re.compile(r"[^\s\ufeff\x1a]")
 
 
@@ -34,6 +36,10 @@ class CutShort(InputError):
 
 class Json(dict[str, Any]):
     """A JSON object, read by paths of keys. What is absent or of another type is empty, not an error."""
+
+    @classmethod
+    def of(cls, value: Any) -> "Json":
+        return cls(value) if isinstance(value, dict) else cls()
 
     def at(self, *keys: str) -> Any:
         value: Any = self
@@ -54,7 +60,7 @@ class Json(dict[str, Any]):
         return None if (value := self.number(*keys)) is None else int(value)
 
     def part(self, *keys: str) -> "Json":
-        return as_json(self.at(*keys))
+        return Json.of(self.at(*keys))
 
     def parts(self, *keys: str) -> list["Json"]:
         """The objects in a list."""
@@ -67,10 +73,6 @@ class Json(dict[str, Any]):
 
     def has(self, *keys: str) -> bool:
         return self.keys() >= set(keys)
-
-
-def as_json(value: Any) -> Json:
-    return Json(value) if isinstance(value, dict) else Json()
 
 
 class File:
@@ -99,7 +101,18 @@ class File:
         line, first = next(json_values(self.path), (0, None)) if self.is_json else (1, None)
         if not line:
             raise InputError(f"{self.path} is empty.")
-        return as_json(first[0] if isinstance(first, list) and first else first)
+        return Json.of(first[0] if isinstance(first, list) and first else first)
+
+
+@contextmanager
+def reading_as(path: Path, fault: str, remedy: str = "Copy or export it again") -> Iterator[None]:
+    """Report any failure of a library to open the file as its `fault`. Their errors have no common type."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{path} {fault} ({error}). {remedy}.") from None
 
 
 def unpacked_limit(path: Path) -> int:
@@ -186,17 +199,6 @@ def load_json(path: Path) -> Json:
 
 def optional_json(path: Path) -> Json:
     return load_json(path) if path.is_file() else Json()
-
-
-@contextmanager
-def reading_as(path: Path, fault: str, remedy: str = "Copy or export it again") -> Iterator[None]:
-    """Report any failure of a library to open the file as its `fault`. Their errors have no common type."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        raise InputError(f"{path} {fault} ({error}). {remedy}.") from None
 
 
 def read_parquet(path: Path, columns: Collection[str] | None = None) -> Any:

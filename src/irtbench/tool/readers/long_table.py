@@ -32,8 +32,8 @@ class LongTable:
 
     Attributes:
         rows: the columns `model`, `item` and `score`, from 0 to 1 or NaN. Where known, also `trials` (of
-            which the score is the mean), `failed`, `answer` and those of `_ITEM_FACTS`. A table may add
-            `task`, within which its ids count, and `asked`, its question or key in one spelling.
+            which the score is the mean), `failed` trials, `answer` and those of `_ITEM_FACTS`. A table may
+            add `task`, within which its ids count, and `asked`, its question or key in one spelling.
         source, lines: where the rows came from, for a message. A wide table's line makes many rows.
         totals: by model, the logs' own figures. None for a table, whose repeated rows need not be trials.
     """
@@ -96,8 +96,11 @@ def to_responses(tables: Sequence[LongTable], choices: Choices, where: str) -> R
     rows = rows.astype({"model": "category", "item": "category"})
     if "task" in rows:
         _name_items_by_task(rows, choices, where)
-    if "asked" in rows:
-        _check_questions(rows, where)
+    if ask_different_questions(rows):
+        raise InputError(
+            f"{where} has different questions or keys under the same ids. If its files are parts of one "
+            "model's run, give --model-column folder. Otherwise name the items with --item-column."
+        )
     models, items = rows["model"].cat.categories, rows["item"].cat.categories
     check_size(len(models), len(items), where)
     rows.index = rows["model"].cat.codes.astype(np.int32) * len(items) + rows["item"].cat.codes
@@ -121,7 +124,7 @@ def to_responses(tables: Sequence[LongTable], choices: Choices, where: str) -> R
     known = _item_facts(rows)
     known["trials"] = matrix(scored["trials"], 1) if (scored["trials"] > 1).any() else 1
     if "failed" in rows:
-        known["failed"] = matrix(rows["failed"].eq(True).groupby(level=0).sum(), 0)
+        known["failed"] = matrix(rows["failed"].astype(float).groupby(level=0).sum(), 0)
     if "answer" in rows and rows["answer"].notna().any():
         # Among several trials, the commonest answer, and then the first in order.
         counts = rows.groupby([rows.index, "answer"]).size().sort_values(ascending=False, kind="stable")
@@ -155,14 +158,12 @@ def _name_items_by_task(rows: pd.DataFrame, choices: Choices, where: str) -> Non
     rows["item"] = pd.Categorical(item.where(task == "", task + "/" + item))[pair_of_row]
 
 
-def _check_questions(rows: pd.DataFrame, where: str) -> None:
-    """Refuse tables in which most of the ids that recur stand for different questions."""
+def ask_different_questions(rows: pd.DataFrame) -> bool:
+    """Whether most of the ids that recur stand for more than one question."""
+    if "asked" not in rows:
+        return False
     asked = rows.groupby("item", observed=True)["asked"]
-    if (asked.nunique()[asked.count() > 1] > 1).mean() > 0.5:
-        raise InputError(
-            f"{where} has different questions or keys under the same ids. If its files are parts of one "
-            "model's run, give --model-column folder. Otherwise name the items with --item-column."
-        )
+    return (asked.nunique()[asked.count() > 1] > 1).mean() > 0.5
 
 
 def _item_facts(rows: pd.DataFrame) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -16,10 +15,10 @@ from irtbench.bank.files import BANK_FILES
 from irtbench.errors import InputError, name_some
 from irtbench.responses import Responses, grouped
 from irtbench.tool.readers.choices import Choices
+from irtbench.tool.readers.combine import combine_runs
 from irtbench.tool.readers.files import CutShort
 from irtbench.tool.readers.logs import format_of
 from irtbench.tool.readers.long_table import LongTable, to_responses
-from irtbench.tool.readers.runs.combine import combine_runs
 from irtbench.tool.readers.tables.layouts import read_frame, read_tables
 
 Source: TypeAlias = str | Path | Iterable[str | Path] | pd.DataFrame
@@ -98,8 +97,7 @@ def _rereadable(path: Path, stack: ExitStack) -> Path:
     if not path.is_fifo():
         return path
     copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), path.name)
-    with path.open("rb") as pipe, copy.open("wb") as file:
-        shutil.copyfileobj(pipe, file)
+    copy.write_bytes(path.read_bytes())
     return copy
 
 

@@ -5,8 +5,8 @@ To add one, name it in `FORMATS`, and write its file with these two functions. `
     recognises(file: File) -> bool
     read(paths: Iterable[Path], choices: Choices) -> Iterable[Run]
 
-A format only reports what its log says, as the `Run` of `runs/run.py`. The rest of `runs/` then chooses
-among the runs, and checks each against the log's own total.
+A format only reports what its log says, as the `Run` of `../run.py`. Then `../combine.py` chooses among the
+runs, and checks each against the log's own total.
 """
 
 import importlib

@@ -7,7 +7,7 @@ from pathlib import Path
 from irtbench.errors import InputError
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import File, absolute, json_records
-from irtbench.tool.readers.runs.run import Run, Trial
+from irtbench.tool.readers.run import Run, Trial
 
 
 def recognises(file: File) -> bool:

@@ -10,7 +10,7 @@ from irtbench.responses import as_list
 from irtbench.tool.readers.cells import number
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import File, Json, load_json, own_name
-from irtbench.tool.readers.runs.run import Run, Trial
+from irtbench.tool.readers.run import Run, Trial
 
 _STATUSES = {"success": "pass", "timeout": "fail", "timed out": "fail"}
 

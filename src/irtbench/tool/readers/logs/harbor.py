@@ -1,13 +1,13 @@
 """Harbor, which runs Terminal-Bench 2 and more: a job is a folder of trials, each with a `result.json`."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from irtbench.responses import grouped
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import File, Json, absolute, load_json, optional_json
-from irtbench.tool.readers.runs.run import Run, Trial, numbered, settings_of
+from irtbench.tool.readers.run import Run, Trial, numbered, settings_of
 
 # Faults of the provider, the sandbox or the verifier, for releases that do not say whether a reward is valid.
 _OUTAGE = re.compile(r"Api|API|RateLimit|Sandbox|Environment|AgentSetup|Verifier|Connection|Auth|Cancelled")
@@ -28,16 +28,14 @@ def _is_within_a_trial(path: Path) -> bool:
 
 
 def read(paths: Iterable[Path], choices: Choices) -> Iterator[Run]:
-    jobs = defaultdict(list)
-    for path in paths:
-        if not _is_within_a_trial(path):
-            jobs[absolute(path).parent.parent].append(load_json(path))
-    for folder, trials in jobs.items():
+    logs = [path for path in paths if not _is_within_a_trial(path)]
+    for folder, files in grouped(logs, lambda path: absolute(path).parent.parent).items():
         job = optional_json(folder / "result.json")
+        trials = sorted(
+            map(load_json, files), key=lambda one: (one.text("started_at"), one.text("trial_name"))
+        )
         # One job may hold several agents, and one agent under several settings.
-        systems = defaultdict(list)
-        for trial in sorted(trials, key=lambda trial: (trial.text("started_at"), trial.text("trial_name"))):
-            systems[_key(trial), _name(trial), frozenset(_settings(trial).items())].append(trial)
+        systems = grouped(trials, lambda one: (_key(one), _name(one), frozenset(_settings(one).items())))
         for (key, *_), own in systems.items():
             alone = sum(other[0] == key for other in systems) == 1
             run = _run(folder, own, job.parts("stats", "evals", key, "metrics") if alone else [])

@@ -12,22 +12,11 @@ from irtbench.errors import InputError
 from irtbench.responses import as_list
 from irtbench.tool.readers.cells import as_option, label, letter, number, option_texts
 from irtbench.tool.readers.choices import Choices
-from irtbench.tool.readers.files import CutShort, File, Json, absolute, as_json, json_records, load_json
+from irtbench.tool.readers.files import STAMP, CutShort, File, Json, absolute, json_records, load_json
 from irtbench.tool.readers.long_table import agrees
-from irtbench.tool.readers.runs.run import (
-    STAMP,
-    Question,
-    Run,
-    Settings,
-    Suite,
-    Total,
-    Trial,
-    digest,
-    settings_of,
-    spelled,
-)
+from irtbench.tool.readers.run import Question, Run, Suite, Total, Trial, digest, settings_of, spelled
 
-NAMING_ARGUMENTS = ("peft", "delta", "pretrained", "model", "path", "engine")
+_NAMING_ARGUMENTS = ("peft", "delta", "pretrained", "model", "path", "engine")
 _SAMPLES = re.compile(rf"samples_(.+?)(?:_({STAMP}).*)?", re.IGNORECASE)
 _NOT_METRIC = re.compile(r"doc(_id)?|target|arguments|(filtered_)?resps|filter|metrics|.*_(hash|per_repeat)")
 # For logs older than 0.4.7 that come without their results file, as the leaderboard's details do.
@@ -74,8 +63,8 @@ def read(paths: Iterable[Path], choices: Choices) -> list[Run]:
             rows = ((task, row) for row in results.parts("samples", task))
             runs.append(_with_rows(run, results, rows, choices))
         # A model that ran without --log_samples has no scores, and must not go unnoticed.
-        for task in [] if "samples" in results else sorted(tasks.intersection(results["results"])):
-            if (path.parent, stamp, task) not in logged:
+        for task in sorted(tasks.intersection(results["results"])):
+            if "samples" not in results and (path.parent, stamp, task) not in logged:
                 runs.append(_run(path, task, stamp, absolute(path).parent.name, results))
     if not runs:
         raise InputError(f"{next(iter(summaries))} holds only totals. Give the folder of --log_samples.")
@@ -121,13 +110,16 @@ def _run(path: Path, task: str, stamp: str, fallback: str, results: Json) -> Run
 
 
 def _with_rows(run: Run, results: Json, rows: Iterable[tuple[str, Json]], choices: Choices) -> Run:
+    """The run with its trials and totals. The rows of a task that is not wanted are not even opened."""
+    if not choices.wants(run.task, run.groups):
+        return run
     filters = [one.text("name") for one in results.parts("configs", run.task, "filter_list")]
     filters = filters or _KNOWN_FILTERS.get(run.task, [])
     seen: Counter[str] = Counter()
     # By metric and filter, each item's score over its repeats, which need not be their mean.
     reduced: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     try:
-        for place, row in rows if choices.wants(run.task, run.groups) else ():
+        for place, row in rows:
             if not (item := row.text("doc_id")):
                 raise InputError(f"{run.path}, {place} has no doc_id. Repair or remove the row.")
             # Before 0.4.7 a row does not name its filter: an item's n-th row belongs to the n-th filter.
@@ -151,8 +143,7 @@ def _with_rows(run: Run, results: Json, rows: Iterable[tuple[str, Json]], choice
     except CutShort:
         run.unfinished = "is cut short"
     run.groups = [group for group in run.groups if choices.wants(group)] or run.groups
-    for view in {(metric, trial.filter) for trial in run.trials for metric in trial.scores}:
-        run.totals[view] = _total(results, run, *view, reduced[view])
+    run.totals = {pair: _total(results, run, *pair, reduced[pair]) for pair in run.metrics}
     return run
 
 
@@ -214,17 +205,17 @@ def _shares(results: Json, figures: Json, name: str, key: str, depth: int = 5) -
 def _arguments(given: Any) -> Json:
     """Arguments as a dictionary, or as text such as `a=1,b=[2,3]`."""
     if not isinstance(given, str):
-        return as_json(given)
+        return Json.of(given)
     pairs = (part.partition("=") for part in re.split(r",(?=\s*[\w.]+\s*=)", given.strip(" ,")))
     return Json({key.strip(): value.strip() for key, _, value in pairs if value})
 
 
 def _model_name(results: Json) -> str:
     arguments = _arguments(results.at("config", "model_args"))
-    return next(filter(None, [results.text("model_name"), *map(arguments.text, NAMING_ARGUMENTS)]), "")
+    return next(filter(None, [results.text("model_name"), *map(arguments.text, _NAMING_ARGUMENTS)]), "")
 
 
-def _settings(results: Json, task: str) -> Settings:
+def _settings(results: Json, task: str) -> dict[str, str | None]:
     """All else that can change answers. None stands for what this release did not log."""
     config, own = results.part("config"), results.part("configs", task)
     found: dict[str, str | None] = {

@@ -10,7 +10,7 @@ from irtbench.errors import InputError
 from irtbench.tool.readers.cells import as_option, label, letter
 from irtbench.tool.readers.choices import USUAL_METRICS, Choices
 from irtbench.tool.readers.files import File, Json, absolute, json_records, optional_json
-from irtbench.tool.readers.runs.run import Question, Run, Total, Trial, settings_of
+from irtbench.tool.readers.run import Question, Run, Total, Trial, settings_of
 
 # A run does not record its headline. These are from HELM's schemas, where another metric would be picked.
 _HEADLINES = {

@@ -6,18 +6,18 @@ import re
 import statistics
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from irtbench.errors import InputError
-from irtbench.responses import as_list
+from irtbench.responses import as_list, grouped
 from irtbench.tool.readers.cells import as_option, label, number, option_texts
 from irtbench.tool.readers.choices import USUAL_METRICS, Choices
-from irtbench.tool.readers.files import ZIP, File, Json, as_json, check_unpacked, load_json
-from irtbench.tool.readers.runs.run import Question, Run, Settings, Total, Trial, digest, settings_of, spelled
+from irtbench.tool.readers.files import ZIP, File, Json, check_unpacked, load_json, reading_as
+from irtbench.tool.readers.run import Question, Run, Settings, Total, Trial, digest, settings_of, spelled
 
 if sys.version_info >= (3, 14):
     import zipfile
@@ -59,14 +59,9 @@ def read(paths: Iterable[Path], choices: Choices) -> Iterator[Run]:
 
 @contextmanager
 def _archive(path: Path) -> Iterator[Any]:
-    with path.open("rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                yield archive
-        except (InputError, MemoryError):
-            raise
-        except Exception as error:  # Each kind of compression has errors of its own.
-            raise InputError(f"{path} is a damaged or unfinished archive ({error}). Copy it again.") from None
+    fault = reading_as(path, "is a damaged or unfinished archive")
+    with path.open("rb") as file, fault, zipfile.ZipFile(file) as archive:
+        yield archive
 
 
 def _unpacked(path: Path, choices: Choices) -> Json:
@@ -81,7 +76,7 @@ def _unpacked(path: Path, choices: Choices) -> Json:
             with archive.open(members[name]) as file:
                 return json.loads(file.read(members[name].file_size + 1))
 
-        log = as_json(member(_HEADERS[0]) or member(_HEADERS[1]))
+        log = Json.of(member(_HEADERS[0]) or member(_HEADERS[1]))
         if not choices.wants(log.text("eval", "task")):
             return log
         log.update(samples=member("summaries.json"), reductions=member("reductions.json"))
@@ -92,7 +87,7 @@ def _unpacked(path: Path, choices: Choices) -> Json:
         names = [name for name in members if name.startswith("samples/") and name.endswith(".json")]
         suffice = inputs and not log.get("invalidated") and len(set(starts)) == len(starts)
         if names and (choices.details or not suffice):
-            log["samples"] = [as_json(member(name)) | dict.fromkeys(_TRANSCRIPT) for name in names]
+            log["samples"] = [Json.of(member(name)) | dict.fromkeys(_TRANSCRIPT) for name in names]
         return log
 
 
@@ -107,8 +102,7 @@ def _run(path: Path, log: Json, choices: Choices) -> Run:
     if log.get("invalidated") and not any(trial.fault == "invalidated" for trial in trials):
         choices.caution(f"{path} has invalidated samples, but does not say which. All were read.")
     run = Run("Inspect", path, spec.text("model"), spec.text("task"), trials, _stamp(log))
-    metrics = {metric for trial in trials for metric in trial.scores}
-    run.totals = {(metric, "none"): _total(log, metric, trials, samples) for metric in metrics}
+    run.totals = {pair: _total(log, pair[0], trials, samples) for pair in run.metrics}
     run.questions = {item: _question(sample, choices) for item, sample in samples.items()}
     run.usual_metrics = (*headline(log).names, *USUAL_METRICS)
     run.size, run.planned_ids = spec.count("dataset", "samples"), spec.texts("dataset", "sample_ids")
@@ -183,8 +177,8 @@ def _trial(item: str, epoch: int, sample: Json, choices: Choices) -> Trial:
 
 def _input_text(given: Any) -> str:
     """The question: the input itself, or its last message from the user."""
-    asked = [one.get("content") for one in map(as_json, as_list(given)) if one.get("role") == "user"]
-    parts = [as_json(part).get("text", part) for part in as_list(asked[-1] if asked else given)]
+    asked = [one.get("content") for one in map(Json.of, as_list(given)) if one.get("role") == "user"]
+    parts = [Json.of(part).get("text", part) for part in as_list(asked[-1] if asked else given)]
     return "\n".join(part for part in parts if isinstance(part, str))
 
 
@@ -247,32 +241,36 @@ def headline(header: Mapping[str, Any]) -> Headline:
 
 def _total(log: Json, name: str, trials: list[Trial], samples: dict[str, Json]) -> Total:
     """What the log says of the score called `name`, under the headline's reducer."""
+    # The results have an entry for each score and reducer, with figures such as `accuracy` and `stderr`.
     main, entries = headline(log), log.parts("results", "scores")
     entries = [one for one in entries if name in (one.get("name"), f"{one.get('scorer')}/{one.get('name')}")]
     entries = [one for one in entries if one.text("reducer") in ("", main.reducer)] or entries[:1]
-    reducer = _bare(next((one["reducer"] for one in entries if one.get("reducer")), main.reducer))
-    metrics = {key: one.part("metrics", key) for one in entries for key in one.part("metrics")}
-    rules = {key: rule for key, metric in metrics.items() if (rule := _rule(key, metric))}
+    figures = {key: entry.part("metrics", key) for entry in entries for key in entry.part("metrics")}
+    rules = {key: rule for key, figure in figures.items() if (rule := _rule(key, figure))}
     key = main.metric if main.metric in rules else next(iter(rules), "")
     total = Total(aggregate="" if rules.get(key) in (None, "accuracy", "mean") else rules[key])
+    overall = [figure for figure in figures.values() if not figure.at("params", "group_key")]
+    errors = [figure for figure in overall if "stderr" in figure.text("name")]
+    error = max(errors, key=lambda figure: bool(figure.at("params", "cluster")), default=Json())
+
     # A run that did not finish has no results, but its scorers still say how its score was to be made.
     scorers = [one for one in log.parts("eval", "scorers") if one.get("name") == name.partition("/")[0]]
     declared = [metric.part("options") for scorer in scorers for metric in scorer.parts("metrics")]
-    overall = [one for one in metrics.values() if not one.at("params", "group_key")]
-    errors = [one for one in overall if "stderr" in one.text("name")]
-    error = max(errors, key=lambda one: bool(one.at("params", "cluster")), default=Json())
     for options in [error.part("params"), *declared]:
         total.clusters = total.clusters or _by_item(samples, options.text("cluster"))
-    for options in [metrics[key].part("params")] if key else declared:
+    for options in [figures[key].part("params")] if key else declared:
         if options.get("all") == "groups":
             total.subtasks = _by_item(samples, options.text("group_key"))
-    # Invalidation leaves the results as they were.
-    if (current := not any(trial.fault == "invalidated" for trial in trials)) and key:
-        total.score = metrics[key].number("value")
+
+    # Invalidating a sample leaves the logged results as they were, so they no longer apply.
+    is_current = not any(trial.fault == "invalidated" for trial in trials)
+    if is_current and key:
+        total.score = figures[key].number("value")
         total.stderr = None if total.subtasks else error.number("value")
+    reducer = _bare(next((entry["reducer"] for entry in entries if entry.get("reducer")), main.reducer))
     if reducer not in ("", "mean") and any(trial.epoch > 1 for trial in trials):
         total.reducer = reducer
-        total.reduced = _reductions(log.parts("reductions") if current else [], name, reducer, trials)
+        total.reduced = _reductions(log.parts("reductions") if is_current else [], name, reducer, trials)
     return total
 
 
@@ -293,23 +291,23 @@ def _reductions(logged: list[Json], name: str, reducer: str, trials: list[Trial]
     """Each item's score over its epochs: as logged, or else by the reducer's rule."""
     found = {}
     for entry in logged:
-        for one in entry.parts("samples") if _bare(entry.get("reducer")) == reducer else ():
-            if name in (scores := sample_scores({entry.text("scorer"): one})):
+        for one in entry.parts("samples"):
+            scores = sample_scores({entry.text("scorer"): one})
+            if name in scores and _bare(entry.get("reducer")) == reducer:
                 found[one.text("sample_id")] = scores[name]
-    epochs = defaultdict(list)
-    for trial in trials:
-        epochs[trial.item].append(number(trial.scores.get(name)))
-    return found or {item: reduce_epochs(values, reducer) for item, values in epochs.items()}
+    return found or {
+        item: _reduced([number(trial.scores.get(name)) for trial in epochs], reducer)
+        for item, epochs in grouped(trials, lambda trial: trial.item).items()
+    }
 
 
-def reduce_epochs(values: Sequence[float], reducer: str) -> float:
+def _reduced(values: list[float], reducer: str) -> float:
     """One score for an item's epochs, by one of Inspect's own reducers. NaN if too few were scored."""
     scored = [value for value in values if math.isfinite(value)]
     n, right = len(scored), sum(value >= 1 for value in scored)
-    name, _, digits = _bare(reducer or "mean").rpartition("_")
-    name, k = (name, int(digits)) if digits.isdecimal() else (_bare(reducer or "mean"), 1)
+    name, _, digits = reducer.rpartition("_")
+    name, k = (name, int(digits)) if digits.isdecimal() else (reducer, 1)
     rules = {
-        "mean": lambda: statistics.fmean(scored),
         "median": lambda: statistics.median(scored),
         "mode": lambda: statistics.mode(scored),
         "majority": lambda: next((one for one in scored if 2 * scored.count(one) > len(values)), math.nan),

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from irtbench.tool.readers.choices import Choices
-from irtbench.tool.readers.files import File, Json, absolute, read_parquet
-from irtbench.tool.readers.runs.run import STAMP, Run, Trial
+from irtbench.tool.readers.files import STAMP, File, Json, absolute, read_parquet
+from irtbench.tool.readers.run import Run, Trial
 
 V1_SIZES = {"arc": 1172, "gsm8k": 1319, "hellaswag": 10042, "truthfulqa": 817, "winogrande": 1267}
 # Each benchmark's task in today's harness.

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from irtbench.tool.readers.choices import USUAL_METRICS, Choices
-from irtbench.tool.readers.files import File, Json, absolute, optional_json, read_parquet
-from irtbench.tool.readers.runs.run import STAMP, Question, Run, Suite, Total, Trial, digest, settings_of
+from irtbench.tool.readers.files import STAMP, File, Json, absolute, optional_json, read_parquet
+from irtbench.tool.readers.run import Question, Run, Suite, Total, Trial, digest, settings_of
 
 _NAME = re.compile(rf"details_(.+)_({STAMP})\.parquet")
 
@@ -32,8 +32,7 @@ def read(paths: Iterable[Path], choices: Choices) -> Iterator[Run]:
         run.settings = settings_of(config, besides=["model_name"]) if general else None
         if choices.wants(task):
             _add_rows(run, choices)
-        metrics = {metric for trial in run.trials for metric in trial.scores}
-        run.totals = {(metric, "none"): _total(results, task, metric) for metric in metrics}
+        run.totals = {pair: _total(results, task, pair[0]) for pair in run.metrics}
         yield run
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from irtbench.responses import as_list
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import File, Json, absolute, load_json
-from irtbench.tool.readers.runs.run import Run, Trial
+from irtbench.tool.readers.run import Run, Trial
 
 _VERDICTS = ("cascade_correct", "correct", "is_correct")
 _TOTAL = re.compile(r"(accuracy|score|acc)( \(\d+ runs average\))?")

@@ -8,7 +8,7 @@ from pathlib import Path
 from irtbench.errors import InputError
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import File, Json, json_records
-from irtbench.tool.readers.runs.run import Question, Run, Trial, digest, numbered, settings_of
+from irtbench.tool.readers.run import Question, Run, Trial, digest, numbered, settings_of
 
 
 def recognises(file: File) -> bool:

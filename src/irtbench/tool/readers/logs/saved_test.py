@@ -7,7 +7,7 @@ from pathlib import Path
 from irtbench.errors import InputError
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import File, Json, load_json
-from irtbench.tool.readers.runs.run import Run, Total, Trial, numbered
+from irtbench.tool.readers.run import Run, Total, Trial, numbered
 
 
 def recognises(file: File) -> bool:

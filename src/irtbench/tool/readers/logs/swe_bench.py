@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from irtbench.errors import InputError, counted
+from irtbench.responses import grouped
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import File, Json, absolute, load_json, own_name
-from irtbench.tool.readers.runs.run import Run, Trial
+from irtbench.tool.readers.run import Run, Trial
 
 # Lists of the instances in a run. `submitted_ids` is not one: it has every prediction, evaluated or not.
 _TRIED = (
@@ -70,13 +71,13 @@ def read(paths: Iterable[Path], choices: Choices) -> list[Run]:
 
 def _join_parts(runs: list[Run]) -> None:
     """Runs of one model that share no instance are parts of one run, and lose their run ids."""
-    by_model = defaultdict(list)
-    for run in runs:
-        by_model[run.path.parent, run.model.rpartition(".")[0]].append(run)
-    for (_, model), own in by_model.items():
-        items = [item for run in own for item in run.items]
-        for run in own if model and len(own) > 1 and len(set(items)) == len(items) else ():
-            run.model = model
+    for (_, model), parts in grouped(
+        runs, lambda run: (run.path.parent, run.model.rpartition(".")[0])
+    ).items():
+        items = [item for run in parts for item in run.items]
+        if model and len(parts) > 1 and len(set(items)) == len(items):
+            for run in parts:
+                run.model = model
 
 
 def _run(path: Path, trials: list[Trial], model: str = "") -> Run:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import File, Json, json_records, own_name
-from irtbench.tool.readers.runs.run import Question, Run, Trial, digest, settings_of
+from irtbench.tool.readers.run import Question, Run, Trial, digest, settings_of
 
 # Only its file's name says what tau-bench ran.
 _NAME = re.compile(

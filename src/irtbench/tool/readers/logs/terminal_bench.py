@@ -6,7 +6,7 @@ from pathlib import Path
 from irtbench.responses import natural_order
 from irtbench.tool.readers.choices import Choices
 from irtbench.tool.readers.files import File, Json, load_json, optional_json, own_name
-from irtbench.tool.readers.runs.run import Run, Trial, numbered, settings_of
+from irtbench.tool.readers.run import Run, Trial, numbered, settings_of
 
 
 def recognises(file: File) -> bool:

@@ -14,8 +14,6 @@ from irtbench.errors import InputError
 from irtbench.tool.readers.cells import label
 from irtbench.tool.readers.choices import USUAL_METRICS
 
-# A date and time as it is written in a file's name.
-STAMP = r"\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(?:\.\d+)?"
 # Each setting as text. One that is absent has its default, and one that is None was not logged.
 Settings = Mapping[str, str | None]
 # Settings of speed, hardware, storage and access. Credentials must also never get into a name.
@@ -45,7 +43,7 @@ class Trial(NamedTuple):
         filter: lm-eval's answer filter, or HELM's split.
         fault: what went wrong, if anything. With a score beside it, the benchmark still counts the trial.
         answers: by metric, the option chosen or the answer extracted.
-        score: under the metric that is read, once `scoring.py` has chosen it. NaN if the trial failed.
+        score: under the metric that is read, once `combine.py` has chosen it. NaN if the trial failed.
     """
 
     item: str
@@ -70,6 +68,11 @@ class Question(NamedTuple):
     text: str | None = None
     options: tuple[str, ...] | None = None
     key: str | None = None
+
+    def differs(self, other: "Question") -> bool:
+        """Whether a hash that both have shows them to be different questions."""
+        hashes = (self.fingerprint, other.fingerprint), (self.whole, other.whole)
+        return any(ours and theirs and ours != theirs for ours, theirs in hashes)
 
 
 class Suite(NamedTuple):
