@@ -130,7 +130,9 @@ def split_csv(
     last = len(table) + len(ragged)
     if last in ragged or table[-1][-1].as_py():
         raise InputError(f"{path}, row {last} opens a quote that is never closed. Close or remove it.")
-    fitted = [dict(zip(schema.names, row + [""] * width, strict=False)) for row in ragged.values()]
-    numbers = np.array(list(ragged), dtype=np.int32)
-    numbers = np.concatenate([np.delete(np.arange(1, last + 1, dtype=np.int32), numbers - 1), numbers])
-    return pa.concat_tables([table, pa.Table.from_pylist(fitted, schema)]), numbers, ragged
+    numbers = np.arange(1, last + 1, dtype=np.int32)
+    if ragged:
+        fitted = [dict(zip(schema.names, row + [""] * width, strict=False)) for row in ragged.values()]
+        table = pa.concat_tables([table, pa.Table.from_pylist(fitted, schema)])
+        numbers = numbers[np.argsort(np.isin(numbers, list(ragged)), kind="stable")]
+    return table, numbers, ragged

@@ -1,5 +1,6 @@
 """One cell of a table or log, as an id, a score or a chosen option."""
 
+import functools
 import math
 import re
 import unicodedata
@@ -33,15 +34,17 @@ _INVISIBLE = "\ufeff\u200b\u200e\u200f\x1a"
 def label(cell: Any) -> str:
     """A cell as an id. Text stays text, so `007` is not `7`; a stored number 7.0 is `7`."""
     if isinstance(cell, str):
-        if cell.isascii() and cell.isalnum():
-            return cell
-        text = unicodedata.normalize("NFC", cell.strip().strip(_INVISIBLE).strip().replace("\xa0", " "))
-        # JSON and file names can hold half a character.
-        text = text.encode(errors="backslashreplace").decode()
-        return kept[1] if (kept := _EXCEL_TEXT.fullmatch(text)) else unshield(text)
+        return _text_label(cell)
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         return str(int(cell))
     return "" if pd.isna(cell) is True else str(cell)
+
+
+@functools.lru_cache(maxsize=4096)
+def _text_label(cell: str) -> str:
+    text = unicodedata.normalize("NFC", cell.strip().strip(_INVISIBLE).strip().replace("\xa0", " "))
+    text = text.encode(errors="backslashreplace").decode()  # JSON and file names can hold half a character.
+    return kept[1] if (kept := _EXCEL_TEXT.fullmatch(text)) else unshield(text)
 
 
 def header_key(cell: Any) -> str:
@@ -76,18 +79,21 @@ def is_summary(cell: Any) -> bool:
 def number(cell: Any) -> float:
     """A cell as a number: NaN if it says "missing", NOT_A_NUMBER if it cannot be read."""
     if isinstance(cell, str):
-        text = unicodedata.normalize("NFKC", label(cell)).casefold().replace("\u2212", "-").lstrip("'")
-        if text in _WORDS:
-            return _WORDS[text]
-        if parts := _NUMBER.fullmatch(text):
-            return float(parts[1].replace(",", ".")) / (100 if parts[2] else 1)
-        return NOT_A_NUMBER
+        return _text_number(cell)
     if isinstance(cell, int | float | Decimal | np.number | np.bool_):
         try:
             return float(cell)
         except OverflowError:
             return NOT_A_NUMBER
     return math.nan if pd.isna(cell) is True else NOT_A_NUMBER
+
+
+@functools.lru_cache(maxsize=4096)
+def _text_number(cell: str) -> float:
+    text = unicodedata.normalize("NFKC", label(cell)).casefold().replace("\u2212", "-").lstrip("'")
+    if parts := _NUMBER.fullmatch(text):
+        return float(parts[1].replace(",", ".")) / (100 if parts[2] else 1)
+    return _WORDS.get(text, NOT_A_NUMBER)
 
 
 def whole_counts(*columns: Any) -> list[np.ndarray]:

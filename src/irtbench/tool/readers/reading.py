@@ -72,7 +72,9 @@ def read_responses(
         prefer: a `task`, `metric`, `filter` and `shots` to take by default, where the data has them.
         progress: show a progress bar on a terminal.
     """
-    choices = Choices(**{name: value for name, value in locals().items() if name != "source"})
+    options = dict(locals())  # Each argument but the source is a field of `Choices`.
+    del options["source"]
+    choices = Choices(**options)
     if isinstance(source, pd.DataFrame):
         where = "The DataFrame"
         tables = [read_frame(source, choices)]

@@ -148,8 +148,8 @@ def _telling_part(
     tables: dict[Path, pd.DataFrame], stems: list[str], folders: list[str], choices: Choices
 ) -> str:
     """Whether the "file" or the "folder" names the model. One model's files share no item, and models do."""
-    keyed = (rows.reindex(columns=["task", "item"], fill_value="") for rows in tables.values())
-    items = [set(rows.itertuples(index=False, name=None)) for rows in keyed]
+    keyed = (rows.reindex(columns=["task", "item"], fill_value="").to_numpy() for rows in tables.values())
+    items = [set(map(tuple, pairs)) for pairs in keyed]
 
     def share_no_item(names: list[str]) -> bool:
         named = [(name, item) for name, own in zip(names, items, strict=True) for item in own]

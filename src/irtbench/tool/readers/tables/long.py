@@ -183,10 +183,10 @@ def _scores(sheet: Sheet, score: Column, choices: Choices) -> dict[str, Any]:
         wrong = ~sound & ~np.isnan(successes)
         shares = shares if choices.threshold is None else as_shares(shares, choices, str)
     elif trials and not is_count and trials.key in columns.TRIALS:
-        shares = sheet.shares(score, choices, graded=True)
+        shares = sheet.shares([score], choices, graded=True)[0]
         n, wrong = cells.whole_counts(trials.labels())[0], np.zeros(len(sheet), dtype=bool)
     else:
-        return {"score": sheet.shares(score, choices)}
+        return {"score": sheet.shares([score], choices)[0]}
     n = np.where(np.isnan(shares) | np.isnan(n), 1, n)
     wrong |= (n != np.floor(n)) | (n < 1) | (n > 2**53)
     if wrong.any():

@@ -1,6 +1,7 @@
 """Opens CSV, Excel, Parquet, JSON records and DataFrames as one kind of table, a `Sheet`."""
 
 import itertools
+import math
 import re
 import statistics
 import warnings
@@ -74,10 +75,10 @@ class Column:
         return self.parsed(number, float)
 
     def has_numbers(self) -> bool:
-        return any(np.isfinite(number(cell)) for cell in self.cells)
+        return any(math.isfinite(number(cell)) for cell in self.cells)
 
     def has_text(self) -> bool:
-        return any(np.isinf(number(cell)) for cell in self.cells)
+        return any(math.isinf(number(cell)) for cell in self.cells)
 
 
 class Sheet:
@@ -140,21 +141,23 @@ class Sheet:
             raise InputError(f"{cell}, which is not a number. Correct or remove it.")
         return values
 
-    def shares(self, column: Column, choices: Choices, hint: str = "", graded: bool = False) -> np.ndarray:
-        """A column of scores from 0 to 1, as `as_shares` makes them."""
+    def shares(self, columns: list[Column], choices: Choices, hint: str = "", graded: bool = False) -> Any:
+        """Scores from 0 to 1, as `as_shares` makes them, with shape (columns, rows)."""
+        cells = np.concatenate([column.cells for column in columns])
+        starts = np.cumsum([0, *(len(column.cells) for column in columns[:-1])])
 
-        def describe(code: int) -> str:
-            return self.describe(column, (column.codes == code).argmax())
+        def describe(position: int) -> str:
+            k = starts.searchsorted(position, side="right") - 1
+            return self.describe(columns[k], (columns[k].codes == position - starts[k]).argmax())
 
-        scores = numbers(column.cells)
         if (choices.scale[1] if choices.scale else choices.threshold or 0) > 1:
-            for code, cell in enumerate(column.cells):
-                if label(cell).endswith("%") and scores[code] > 0:
+            for position, cell in enumerate(cells):
+                if label(cell).endswith("%") and number(cell) > 0:
                     remedy = "give --scale 0 1, or a --threshold to 1"
-                    raise InputError(f"{describe(code)}. A percentage is a share: {remedy}.")
-        shares = as_shares(scores, choices, describe, hint, graded)
-        # Right and wrong need only half the memory.
-        return shares.astype(float if np.nansum(shares % 1) else np.float32)[column.codes]
+                    raise InputError(f"{describe(position)}. A percentage is a share: {remedy}.")
+        shares = as_shares(numbers(cells), choices, describe, hint, graded)
+        shares = shares.astype(float if np.nansum(shares % 1) else np.float32)  # 0 and 1 need no more.
+        return np.array([shares[start:][column.codes] for start, column in zip(starts, columns, strict=True)])
 
     def keep(self, rows: np.ndarray) -> None:
         """Keep only these rows, given by position or by a mask, and the cells that they use."""
@@ -246,7 +249,8 @@ def records_sheet(path: Path, records: Iterable[tuple[str, Mapping[str, Any]]]) 
 def _csv_sheet(path: Path, known: Collection[str]) -> Sheet:
     notes: list[str] = []
     text = files.read_text(path, notes.append)
-    samples = {separator: _first_rows(csv_rows(text, separator)) for separator in "\t;,| "}
+    separators = [one for one in "\t;,| " if one == "\t" or one in text]  # A tab suits a single column.
+    samples = {separator: _first_rows(csv_rows(text, separator)) for separator in separators}
 
     def evidence(separator: str) -> tuple[int, int]:
         """The known names in the header, and the rows of its width. Spaces win only if nothing else fits."""
@@ -262,10 +266,10 @@ def _csv_sheet(path: Path, known: Collection[str]) -> Sheet:
         # Arrow takes a space before a cell for a part of it, and would then miss the cell's opening quote.
         text = re.sub(rf'(?<![^{separator}\r\n])(?: *("[^"]*(?:""[^"]*)*")| +)', r"\1", text)
     table, lines, ragged = split_csv(path, text, separator, len(header))
-    columns = (
-        Column(name, column.dictionary.to_numpy(zero_copy_only=False), column.indices.to_numpy())
-        for name, column in zip(header, (column.combine_chunks() for column in table.columns), strict=True)
-    )
+    columns = []
+    for name, chunks in zip(header, table.columns, strict=True):
+        coded = chunks.combine_chunks()
+        columns.append(Column(name, np.array(coded.dictionary.to_pylist(), object), coded.indices.to_numpy()))
     # Rows are the lines of the file, unless a cell has a line break.
     sheet = Sheet(str(path), columns, lines, "line" if len(lines) > text.count("\n") + 1 else "row")
     sheet.notes += notes

@@ -63,7 +63,7 @@ def read_wide(sheet: Sheet, model: Column | None, item: Column | None, choices: 
     stacked = {
         down: ids.repeat(len(scores)),
         across: pd.Categorical.from_codes(np.tile(titles.codes, len(ids)), dtype=titles.dtype),
-        "score": np.array([sheet.shares(column, choices, _HINT) for column in scores]).T.ravel(),
+        "score": sheet.shares(scores, choices, _HINT).T.ravel(),
     }
     facts = {"task": task}
     if transposed and choices.details:
