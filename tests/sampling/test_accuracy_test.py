@@ -237,7 +237,7 @@ def test_a_backtest_tests_the_later_models(world):
         (["a", "b"], {"min_items": 3, "max_items": 2}, "cannot exceed"),
         (["a", "b"], {"baseline": pd.Series({"c": 1})}, "none of the items"),
         (["a", "b"], {"baseline": pd.Series({"a": 1, "b": 3})}, "others for 'b'"),
-        (["a", "b"], {"weights": pd.Series({"a": 1})}, "These have none: 'b'"),
+        (["a", "b"], {"weights": pd.Series({"a": 1})}, "needs a weight.*see 'b'"),
         (["a", "b"], {"se": 0.2}, "needs a Bank"),
         (["a", "b"], {"epochs": 0}, "epochs"),
         (["a", "b"], {"budget": -1}, "budget"),
