@@ -6,7 +6,7 @@ import json
 import pandas as pd
 import pytest
 
-from irtbench import InputError, IrtbenchWarning, read_responses
+from irtbench import InputError, read_responses
 
 pytestmark = pytest.mark.filterwarnings("ignore::irtbench.IrtbenchWarning")
 
@@ -399,9 +399,17 @@ def test_files_with_the_same_keys_are_models(write, tmp_path, accuracies):
     assert accuracies(tmp_path) == {"a": 0.5, "b": 1}
 
 
-def test_numbered_files_of_unlike_sizes_may_be_subjects(cases):
-    with pytest.warns(IrtbenchWarning, match="unequal numbers of items.*--model-column folder"):
+def test_numbered_files_of_unlike_sizes_may_be_subjects(cases, accuracies):
+    with pytest.raises(InputError, match="--model-column folder"):
         read_responses(cases / "subset-files/wren")
+    assert accuracies(cases / "subset-files/wren", model_column="folder") == {"wren": 4 / 5}
+
+
+def test_a_partial_run_among_whole_ones_or_in_a_named_pair_is_a_model(write, tmp_path, accuracies):
+    whole, partial = write("id,correct\n0,1\n1,0\n", "runs/a.csv"), write("id,correct\n0,1\n", "runs/b.csv")
+    assert accuracies([whole, partial]) == {"a": 0.5, "b": 1}
+    write("id,correct\n0,0\n1,0\n", "runs/c.csv")
+    assert accuracies(tmp_path) == {"a": 0.5, "b": 1, "c": 0}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

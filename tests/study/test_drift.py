@@ -7,8 +7,7 @@ import pytest
 from irtbench.invariance.drift import simulate_scores
 from irtbench.invariance.drift_agreement import agreement
 from study.drift import items
-from study.drift.report import REPLICATION_MARGIN, published_pairs
-from study.drift.subtasks import (
+from study.drift.cohorts import (
     cell_counts,
     cell_tables,
     family_agreement,
@@ -17,6 +16,7 @@ from study.drift.subtasks import (
     published_fits,
     study_fits,
 )
+from study.drift.report import REPLICATION_MARGIN, published_pairs
 from study.ledger import published
 from study.sources.collect import collect
 from study.sources.pinned import fetch_sources, read_manifest

@@ -17,7 +17,7 @@ from irtbench.irt.simulate import simulate_responses
 from irtbench.parallel import run_tasks, task_seeds
 from irtbench.resampling import sample_and_resamples
 from irtbench.responses import Responses
-from study.drift.subtasks import short_architectures
+from study.drift.cohorts import short_architectures
 from study.intervals import coin_groups, flagged_shares, from_resamples, mean_of_replicates
 from study.sources.matrices import BBH_ITEMS
 from study.workspace import CleanData

@@ -1,4 +1,4 @@
-"""What the paper and notebook 03 say of drift."""
+"""What the paper and notebook 03 say of drift, from the tables that `cohorts.py` and `items.py` compute."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,8 +9,8 @@ import pandas as pd
 
 from irtbench.invariance.drift_agreement import MEAN, PARAMETERS
 from study.datasets import title
+from study.drift.cohorts import ARCHITECTURES, COHORTS
 from study.drift.items import CONTRASTS, CONTROLS
-from study.drift.subtasks import ARCHITECTURES, COHORTS
 from study.ledger import Claim, Published, limits, published
 from study.reporting import (
     Tex,

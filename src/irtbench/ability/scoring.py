@@ -29,7 +29,7 @@ def estimate_abilities(responses: Responses, bank: Bank, *, method: str = "wle")
     "above" when the answers bound the ability from one side only: all wrong, all right, no better than
     guessing, or beyond the bank's easiest or hardest item. A model with no answers gets NaN.
 
-    A mean score counts as several attempts, by the dispersion that `dispersion.own_weights` estimates.
+    A mean over repeated trials weighs as several answers: `dispersion.own_weights` says how many.
     """
     if method not in METHODS:
         raise InputError(f"Unknown method {method!r}: choose from {', '.join(METHODS)}.")
@@ -100,7 +100,7 @@ def _abilities(responses: Responses, bank: Bank, weights: np.ndarray | None, met
 def _nodes(bank: Bank, answer_weight: float) -> np.ndarray:
     """Even nodes that lie at most 1.5 SDs apart in the narrowest posterior that the bank can give."""
     peak = answer_weight * bank.information(np.linspace(-LIMIT, LIMIT, 61)).sum(axis=1).max()
-    steps = min(2 * LIMIT * np.sqrt(peak + 1) / 1.5, 10_000)  # an imported item can be a step
+    steps = min(2 * LIMIT * np.sqrt(peak + 1) / 1.5, 10_000)  # an imported slope may be nearly infinite
     return np.linspace(-LIMIT, LIMIT, max(20 * int(np.ceil(steps / 20)) + 1, _FEWEST_NODES))
 
 

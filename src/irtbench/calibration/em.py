@@ -2,7 +2,7 @@
 
 `solve` is the loop, and `e_step` and `m_step` follow it. Items are rows of `(a, d, g)`: slope, intercept, and
 the logit of the floor c, which only the 3PL has. With e = exp(a * theta + d), the odds of a right answer are
-(c + e) / (1 - c). Curves are evaluated at the few abilities that `quadrature.py` calls knots.
+(c + e) / (1 - c). Curves are evaluated at a spline's knots, and interpolated to the quadrature's nodes.
 
 A fit's time goes here, so this file alone is tuned for speed. Tables of shape (items, knots) are stored knot
 by knot, hence the transposes, so that NumPy's loops run along the longer side.
@@ -272,8 +272,8 @@ def log_posterior(items: np.ndarray, counts: Counts, priors: Priors) -> np.ndarr
 def derivatives(items: np.ndarray, counts: Counts, priors: Priors) -> tuple[np.ndarray, np.ndarray]:
     """Gradient (items, p) and negative Hessian (items, p, p) of `log_posterior`.
 
-    They are a logistic regression's, in the right answers that were `known` and not `guessed`. Doubt about
-    which those are takes `guess_variance` from the curvature.
+    They are a logistic regression's, in the right answers that were `known` and not `guessed`. Not knowing
+    which were guessed lowers the information by `guess_variance`.
     """
     n_items, width = items.shape
     powers = counts.powers
@@ -323,7 +323,7 @@ def _standard_scale(
 ) -> tuple[float, float]:
     """The origin and unit at which ability has mean 0 and SD 1, and rises with the score.
 
-    Plain EM crawls along the scale, and thousands of item priors would otherwise stretch it.
+    EM converges slowly in these two, and thousands of item priors would otherwise stretch the scale.
     """
     theta, uncertainty = expected.theta, expected.variance.mean()
     # The prior on the slope fades as abilities become well measured, so that their SD is then 1.

@@ -20,7 +20,7 @@ KNOTS = LIMIT * np.sinh(np.linspace(-_STRETCH, _STRETCH, 64)) / np.sinh(_STRETCH
 # At any points, the weights of shape (points, knots) that interpolate from the knots.
 _SPLINE = make_interp_spline(KNOTS, np.eye(len(KNOTS)), k=5)
 _MOST_NODES_AS_KNOTS = 81
-_MOST_STEPS = 10_000  # an imported item can be a step, which no grid resolves
+_MOST_STEPS = 10_000  # an imported slope may be nearly infinite, which no grid resolves
 _SPACING_IN_SD = 1.5  # integrates a normal curve to a relative error of 3e-4 at worst
 _NEW_SPACING_IN_SD = 1.2  # leaves room for the items to grow steeper
 _FINE = np.linspace(-LIMIT, LIMIT, 1201)

@@ -51,7 +51,10 @@ MIXED_PROTOCOLS = (
 def fit_anchored(
     responses: Responses, anchor: Bank, settings: em.Settings, *, release: bool, filtered: bool
 ) -> Bank:
-    """The anchor's items and the new ones, with a `status`: anchor, released, returned or new.
+    """The items of `anchor`, the earlier bank, and the new ones.
+
+    An item's `status` is "anchor" if it keeps its curve, "released" if it drifted and was refitted,
+    "returned" if the earlier bank had filtered it out, or "new".
 
     If items are `filtered`, one whose new curve the earlier models contradict is left off the scale.
     """
@@ -168,7 +171,7 @@ def _earlier_counts(responses: Responses, anchor: Bank, free: pd.Index, new_thet
     """
     changed = changed_questions(responses, anchor)
     knots, sizes = _ability_groups(anchor, new_theta.index)
-    chances = _recalled_chances(anchor, knots).drop(changed, errors="ignore").reindex(free)
+    chances = _earlier_chances(anchor, knots).drop(changed, errors="ignore").reindex(free)
     among_new = (new_theta.min() <= knots) & (knots <= new_theta.max())
     superseded = free.isin(anchor.items.index)[:, None] & among_new
     attempts = (chances.notna().to_numpy(dtype=bool) & ~superseded) * sizes
@@ -188,15 +191,15 @@ def _contradicted_items(anchor: Bank, fitted: Bank, refitted: pd.Index, new_mode
     until no group of earlier models moves by over half of its standard error.
     """
     knots, _ = _ability_groups(anchor, new_models)
-    recalled = _recalled_chances(anchor, knots)
-    items = refitted.intersection(recalled.index)
+    earlier = _earlier_chances(anchor, knots)
+    items = refitted.intersection(earlier.index)
     if items.empty or not len(knots):
         return items[:0]
     curves = fitted.select(items)
     items = curves.items.index
     a, _, c = curves.parameters
     chances = curves.probability(knots).clip(min=1e-12)
-    pull = (recalled.loc[items].to_numpy().T - chances) * a * (chances - c) / (chances * (1 - c))
+    pull = (earlier.loc[items].to_numpy().T - chances) * a * (chances - c) / (chances * (1 - c))
     information = curves.information(knots)
     earlier_information = anchor.information(knots)
     earlier_error = earlier_information.sum(axis=1) ** -0.5
@@ -217,7 +220,7 @@ def _ability_groups(anchor: Bank, new_models: pd.Index) -> tuple[np.ndarray, np.
     return np.array([group.mean() for group in groups]), np.array([len(group) for group in groups], float)
 
 
-def _recalled_chances(anchor: Bank, knots: np.ndarray) -> pd.DataFrame:
+def _earlier_chances(anchor: Bank, knots: np.ndarray) -> pd.DataFrame:
     """A row for each item, filtered or not, and a column for each knot."""
     chances = pd.DataFrame(benchmark_chances(anchor, knots).T, anchor.benchmark_items)
     never_answered = anchor.excluded.reindex(columns=["accuracy"])["accuracy"].isna()
@@ -228,7 +231,7 @@ def _recalled_chances(anchor: Bank, knots: np.ndarray) -> pd.DataFrame:
 
 
 def exclusion_reasons(reasons: pd.Series, statistics: pd.DataFrame, anchor: Bank) -> pd.Series:
-    """The anchor's items all stay. One that it filtered returns only if the new answers speak for it."""
+    """No filter removes an item of the anchor's. One that it had filtered returns only if it now passes."""
     answered = statistics.index[statistics["n"] > 0]
     reasons = reasons.drop(anchor.items.index.intersection(answered), errors="ignore")
     uncorrelated = statistics.index[~(statistics["point_biserial"] >= filters.FILTERS["min_point_biserial"])]

@@ -1,4 +1,7 @@
-"""A release gate: is a candidate shown to be no more than a margin worse than the baseline?"""
+"""A release gate: is a candidate shown to be no more than a margin worse than the baseline?
+
+This is the rule, on full runs. `sampling/gate.py` reaches its verdict from a sample.
+"""
 
 import numpy as np
 import pandas as pd
@@ -26,13 +29,13 @@ def release_gate(
     """A test of non-inferiority at (1 - level) / 2 for every other model, even one that has no scores.
 
     The gate passes only what it has shown. The lower limit takes every unknown score to go against the
-    candidate, and the upper limit for it. With clusters, both allow for one that collapses. A run that is
-    `incomplete` or a short test, on either side, leaves it undecided.
+    candidate, and the upper limit for it. With clusters, both allow for a rare one that fails as a whole.
+    A run that is `incomplete` or a short test, on either side, leaves it undecided.
 
     Args:
-        margin: a share.
-        shared_only: leave out the items and trials of which one run has no record. Otherwise their scores
-            are unknown, since a crash often leaves none. Failed trials and changed questions always are.
+        margin: the largest drop that may pass, as a share: 0.02 is two points.
+        shared_only: leave out the items and trials of which one run has no record. Otherwise they count as
+            unknown, since a crash often leaves no record. So do failed trials and changed questions, always.
 
     Returns:
         By candidate: `low` and `high`, the limits of its gain in the metric's better direction; `verdict`,
@@ -42,6 +45,7 @@ def release_gate(
     row = check_comparison(responses, baseline, level)
     changed = changed_questions(responses)
     values = np.where(changed, np.nan, responses.values)
+    # The trials with an unknown score: failed, on another question, short of the plan, or with no record.
     failed = changed + (0 if responses.failed is None else responses.failed)
     recorded = ~np.isnan(values) | (failed > 0)
     counted = recorded & recorded[row] if shared_only else recorded | recorded[row]

@@ -98,7 +98,7 @@ def mantel_haenszel(
     Args:
         groups: each model's group, indexed by model. Models in neither group are not used.
         reference, focal: the groups to compare. The reference defaults to the largest.
-        lineages: each model's lineage. Adds standard errors and tests that allow relatives to be alike.
+        lineages: each model's cluster of relatives, such as the fine-tunes of one base. Adds robust tests.
         score: an outside score to match on. By default models are matched on these items.
         purify: how the anchor, the items of the matching score, is chosen. `iterate` leaves out the
             flagged items until the anchor repeats, in at most ten passes; `least` keeps the fifth with the
@@ -179,7 +179,7 @@ def _two_groups(labels: pd.Series, reference: str | None, focal: str | None) -> 
 
 
 def _anchor_score(answers: Answers, anchor: np.ndarray) -> np.ndarray:
-    """Accuracy on the anchor. With gaps, less the mean accuracy of all models on the items answered."""
+    """Accuracy on the anchor. With missing answers, less all models' mean accuracy on the items answered."""
     weights = anchor.astype(np.float32)
     right = (answers.right @ weights).astype(float)
     if answers.answered is None:

@@ -25,7 +25,7 @@ _EARLY_ANSWERS = 4  # the first predictions are guesses, so the floor is 1 / (an
 _REFRESH = 8  # predictions are renewed when the answers have grown by one part in this many
 # An ability test shares its chances among what sharpens its estimate, its interval, and the accuracy.
 _ABILITY_MIX = (0.45, 0.45, 0.1)
-_ABILITY_EFFICIENCY = 3  # an item drawn for ability tells about as much of it as this many random ones
+_ABILITY_EFFICIENCY = 3  # an item drawn for ability is about as informative as this many random ones
 
 # The abilities at which the bank's score equation is estimated, closest where most models are.
 NODES = 6 * (np.sinh(np.arange(-36, 37) / 18) / np.sinh(2.0)).round(6)
@@ -280,9 +280,11 @@ class Sampler:
         return estimate + interval + accuracy
 
     def _surprise_per_rate(self) -> np.ndarray:
-        """An answer that turns from right to wrong adds (2p - 1) w / q to the variance, per unit of weight.
+        """`Draws.surprise`, for rates that sum to 1: how the variance would grow if the predictions erred.
 
-        This is the mean of that over the expected right answers, and of its opposite over the wrong ones.
+        An item has weight w, predicted score p and the chance q of being drawn. If its answer turns from
+        right to wrong, the variance grows by (2p - 1) w / q for each unit of score lost. This is the mean of
+        that over the expected right answers, and of its opposite over the expected wrong ones.
         """
         weights = self._design.weights
         growth = (2 * self._predictions - 1) * weights / self._rates

@@ -61,7 +61,7 @@ class GateTest(SampledTest):
         super().__init__(design, seed, lengths, budget)
 
     def looks_at(self, start: int, end: int) -> bool:
-        # Answers that come in after the verdict are looked at too, since they may take it back.
+        # Answers that come in after the verdict are looked at too, since they may reverse it.
         is_due = ((start < self._looks) & (self._looks <= end)).any()
         return bool(is_due or self._reason or end >= self.max_items)
 

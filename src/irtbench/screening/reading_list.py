@@ -1,4 +1,4 @@
-"""Suspect items: the order in which to read a benchmark when looking for wrong keys and other flaws."""
+"""The audit's ranking of suspect items: the order in which to read them for wrong keys and other flaws."""
 
 from collections.abc import Mapping
 
@@ -49,7 +49,7 @@ def flaw_signals(items: pd.DataFrame, domains: pd.Series | None = None) -> pd.Da
 
     - `difficulty`: the log-odds that a strong model misses the item.
     - `correlation`: how far its item-rest correlation is below the mean, shrunk by its standard error.
-    - `misfit`: how much less the strong models gain on the rest than they do on the median item, in logits.
+    - `misfit`: how far the strong models' lead over all models falls short of the median item's, in logits.
     - `agreement`: the share of the strong models that give one and the same wrong answer.
     - `domain`: how often two strong models give the same wrong answer to the other items of its domain, as
       a log ratio to the whole benchmark. Without logged answers, how often both miss.

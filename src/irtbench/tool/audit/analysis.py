@@ -198,7 +198,7 @@ def _top_suspects(items: pd.DataFrame) -> pd.Index:
 
 
 def _fit_scale(responses: Responses, linked: pd.Series) -> tuple[Bank, pd.DataFrame, list[str]]:
-    """The richest curves that the models support, their abilities, and why richer ones were rejected.
+    """The most complex IRT model that the answers support, its abilities, and why others were rejected.
 
     Free slopes find a scale even among equal models, by following noise or a preference for one answer.
     So they are kept only if they rank the models much as the number right does.

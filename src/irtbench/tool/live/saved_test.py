@@ -95,7 +95,7 @@ class SavedTest(BaseModel):
         command: a fingerprint, since a command line may hold an API key.
         protocol: how the answers were obtained: the task, shots, metric and so on.
         result: what was printed when the test finished. None while it is unfinished.
-        answers: the try that stands for each question, in the order received.
+        answers: the latest try at each question, in the order received.
         retried: the failures that were set aside, so that their items were, or will be, asked again.
         events: the order in which the test drew its items and took their answers.
     """
@@ -202,6 +202,7 @@ def open_test(
     resumed, and only if it is unfinished (or has skipped items to `reopen`) and has no other seed.
 
     Args:
+        stem: `cat-` or `race-`, and a hash of the command and the benchmark.
         named: whether the user gave the model's name, which vouches for a changed command.
     """
     path, following = (out, out) if out else _last_and_next(stem)
@@ -261,7 +262,7 @@ def _parse(content: bytes, path: Path) -> SavedTest:
     remedy = "Repair it, or choose another --out."
     try:
         fields = json.loads(content)
-        # Refuses NaN and half characters, which could be read but never written back.
+        # Refuses NaN and unpaired surrogates, which could be read but never written back.
         json.dumps(fields, allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         fields = None
@@ -381,7 +382,7 @@ class LiveTest:
         self._events = [Event("known", *question) for question in known]
         self._times_drawn = Counter(question.key for question in known)
         self._pending: dict[Any, Question] = {}  # by key
-        # The saved tries that the test has not been told. A published test cannot go back to a failure.
+        # The saved tries that the test has not been told. A preset's test cannot retry a failed item.
         self._untold = {answer.question: answer for answer in saved.answers}
         self._untold_retried: dict[Question, list[Answer]] = defaultdict(list)
         for failure in [] if isinstance(test, PublishedTest) else saved.retried:

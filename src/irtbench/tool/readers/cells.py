@@ -40,7 +40,7 @@ def label(cell: Any) -> str:
     return "" if pd.isna(cell) is True else str(cell)
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=2**16)
 def _text_label(cell: str) -> str:
     text = unicodedata.normalize("NFC", cell.strip().strip(_INVISIBLE).strip().replace("\xa0", " "))
     text = text.encode(errors="backslashreplace").decode()  # JSON and file names can hold half a character.
@@ -88,7 +88,7 @@ def number(cell: Any) -> float:
     return math.nan if pd.isna(cell) is True else NOT_A_NUMBER
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=2**16)
 def _text_number(cell: str) -> float:
     text = unicodedata.normalize("NFKC", label(cell)).casefold().replace("\u2212", "-").lstrip("'")
     if parts := _NUMBER.fullmatch(text):

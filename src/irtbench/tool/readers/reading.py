@@ -65,7 +65,7 @@ def read_responses(
         epoch: the one epoch or trial to read, counted from 1, or a table's `epoch` or `wave`. By default all
             of a log's, under its own reducer. "all" also averages repeated rows; "mean" drops the reducer.
         threshold: scores of this or more are right. Without it or `scale`, a table's must be 0 or 1.
-        scale: the lowest and the highest possible score. LongTable become shares of that range.
+        scale: the lowest and the highest possible score. Scores become shares of that range.
         layout: "wide", "transposed" or "long", for a table whose header leaves it open.
         model_column, item_column: a table's columns of ids. Dots lead into nested ones. Several are joined.
         details: also keep each model's `answers` and the `questions`, where the data has them.

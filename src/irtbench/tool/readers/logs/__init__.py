@@ -6,7 +6,7 @@ To add one, name it in `FORMATS`, and write its file with these two functions. `
     read(paths: Iterable[Path], choices: Choices) -> Iterable[Run]
 
 A format only reports what its log says, as the `Run` of `../run.py`. Then `../combine.py` chooses among the
-runs, and checks each against the log's own total.
+runs, and checks each against the overall score that the log reports.
 """
 
 import importlib

@@ -42,7 +42,7 @@ def read_tables(paths: Sequence[Path], choices: Choices, *, required: Collection
             raise refusal
         choices.caution(f"Skipped {path}, which has no columns of items and scores. Name it to see why.")
     if nameless := {path: table.rows for path, table in tables.items() if "model" not in table.rows}:
-        _name_models(nameless, by_path, choices)
+        _name_models(nameless, by_path, required, choices)
     return list(tables.values())
 
 
@@ -130,12 +130,15 @@ def _py_irt_rows(path: Path, records: list[tuple[str, Json]]) -> Iterator[tuple[
 # Files of one model's answers
 
 
-def _name_models(tables: dict[Path, pd.DataFrame], part: str, choices: Choices) -> None:
+def _name_models(
+    tables: dict[Path, pd.DataFrame], part: str, given: Collection[Path], choices: Choices
+) -> None:
     """Give each table its model. Where one model has several files, the rest of the path is their task."""
     stems = [label(Path(path.name.removesuffix(".gz")).stem) for path in tables]
     told = zip(tables, telling_parts([path.parent for path in tables]), strict=True)
     folders = [name or label(absolute(path).parent.name) for path, name in told]
-    part = part or _telling_part(tables, stems, folders, choices)
+    is_named_pair = len(tables) == 2 and tables.keys() <= set(given)
+    part = part or _telling_part(tables, stems, folders, is_named_pair)
     models, tasks = (stems, folders) if part == "file" else (folders, stems)
     for rows, model, task in zip(tables.values(), models, tasks, strict=True):
         rows["model"] = model
@@ -145,7 +148,7 @@ def _name_models(tables: dict[Path, pd.DataFrame], part: str, choices: Choices) 
 
 
 def _telling_part(
-    tables: dict[Path, pd.DataFrame], stems: list[str], folders: list[str], choices: Choices
+    tables: dict[Path, pd.DataFrame], stems: list[str], folders: list[str], is_named_pair: bool
 ) -> str:
     """Whether the "file" or the "folder" names the model. One model's files share no item, and models do."""
     keyed = (rows.reindex(columns=["task", "item"], fill_value="").to_numpy() for rows in tables.values())
@@ -159,13 +162,10 @@ def _telling_part(
         by_file, by_folder = not repeated & GENERIC_NAMES and share_no_item(stems), share_no_item(folders)
     else:
         by_file, by_folder = not any(map(max(items, key=len).isdisjoint, items)), False
-    # Files that each number their items look the same whether they are a model's subjects or several models.
-    numbered = all(not task and item.isdecimal() for own in items for task, item in own)
-    if by_file and not repeated and numbered and len(set(map(len, items))) > 1:
-        choices.caution(
-            f"{name_some(tables, 4)} were read as models, but they have unequal numbers of items. If they "
-            "are the subjects of one model's run, give --model-column folder."
-        )
+        # A model's subjects may each number their items from 0. Unlike models, most then differ in length.
+        numbered = all(not task and item.isdecimal() for own in items for task, item in own)
+        lengths = [len(own) for own in items]
+        by_file &= not numbered or is_named_pair or 2 * lengths.count(max(lengths)) > len(lengths)
     if by_file != by_folder or by_file and len(set(stems)) == 1:
         return "file" if by_file else "folder"
     raise InputError(

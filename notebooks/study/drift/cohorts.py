@@ -1,4 +1,4 @@
-"""Xu's study of drift in subtasks: its sixteen cells, its statistics, and explanations other than drift."""
+"""Xu's study of subtasks in four cohorts by four architectures, and explanations other than drift."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -122,10 +122,10 @@ def study_fits(sample: Sample) -> CellFits:
         if len(models) >= MIN_MODELS
     }
     table = pd.concat(fits, names=GROUPINGS).unstack(sort=False)
-    return _one_draw(table["a"], table["b"])
+    return _as_cell_fits(table["a"], table["b"])
 
 
-def _one_draw(a: pd.DataFrame, b: pd.DataFrame) -> CellFits:
+def _as_cell_fits(a: pd.DataFrame, b: pd.DataFrame) -> CellFits:
     """From tables of cells by subtasks."""
     values = a.to_numpy()[None], b.loc[a.index, a.columns].to_numpy()[None]
     return CellFits(*values, np.ones((1, len(a)), dtype=bool), a.index, a.columns)
@@ -143,7 +143,7 @@ def published_fits(clean: CleanData, benchmark: str) -> CellFits:
         .reindex(CELLS)
         for name, parameter in FILES.items()
     }
-    return _one_draw(**tables)
+    return _as_cell_fits(**tables)
 
 
 def pooled_subtasks(sample: Sample) -> pd.DataFrame:
