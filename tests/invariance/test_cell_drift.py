@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -95,3 +97,11 @@ def test_agreement_is_scipys_spearman_of_group_means(seed):
     assert found["architecture", "A", "C", "discrimination"] == pytest.approx(rho_a[0, 2], abs=1e-8)
     dissociation = (rho_b - rho_a)[np.triu_indices(3, 1)].mean()
     assert found[*OVERALL, "dissociation"] == pytest.approx(dissociation, abs=1e-8)
+
+
+def test_a_null_can_be_drawn_from_another_fit(stable, models):
+    scores, pooled = stable
+    harder = replace(pooled, subtasks=pooled.subtasks.assign(b=pooled.subtasks["b"] + 1))
+    options = {"method": "study", "replicates": "null", "n_draws": 2}
+    own, other = (fit_cells(scores, models, pooled, null_from=one, **options) for one in (None, harder))
+    assert (other.b - own.b).mean() == pytest.approx(pooled.subtasks["a"].mean(), rel=0.2)

@@ -116,3 +116,9 @@ def test_robust_errors_are_those_of_refitting_without_each_lineage(subtasks, the
 def test_bad_input_is_named(scores, change, options, message):
     with pytest.raises(InputError, match=message):
         beta.fit_beta_marginal(change(scores), **options)
+
+
+def test_the_clip_is_where_extreme_scores_are_moved(scores):
+    wide = beta.fit_beta_marginal(scores, clip=0.1).subtasks
+    pd.testing.assert_frame_equal(wide, beta.fit_beta_marginal(scores.clip(0.1, 0.9)).subtasks)
+    assert not wide.equals(beta.fit_beta_marginal(scores).subtasks)

@@ -270,6 +270,14 @@ def test_costs_are_summed_and_a_budget_stops_the_test(cat):
     assert "with 5 saved" in mended.err and mended.rows[0]["stop_reason"] == "budget spent"
 
 
+def test_a_resumed_budget_rests_on_the_saved_costs_too(cat):
+    paid = {"always": '{"item": "ITEM", "correct": true, "cost": 1}'}
+    cat("--bank", "bank", "--budget", 10, faults=paid)
+    first_is_free = paid | {11: '{"item": "ITEM", "correct": true}'}
+    (row,) = cat("--bank", "bank", "--budget", 20, "--se", 0.01, faults=first_is_free).rows
+    assert (row["cost"], row["n_items"]) == (20, 21)
+
+
 def test_a_plan_runs_and_writes_nothing(cat, irtbench):
     (wide,) = cat("--bank", "bank", "--margin", 12, "--plan").rows
     (tight,) = irtbench("cat", "--bank", "bank", "--plan", "--format", "json").rows

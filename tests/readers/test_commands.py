@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from irtbench import load_bank, read_responses
-from irtbench.irt.simulate import simulate_responses
+from irtbench.irt.simulate import random_abilities, simulate_responses
 
 
 @pytest.fixture
@@ -132,6 +132,15 @@ def test_simulate_is_seeded_and_writes_its_side_tables(irtbench, write):
     responses = read_responses(write(printed))
     assert list(pd.read_csv("g.csv")["model"]) == list(responses.models)
     assert list(pd.read_csv("d.csv", dtype=str)["item"]) == list(responses.items)
+
+
+def test_simulate_answers_every_item_that_a_test_may_ask(irtbench, write):
+    bank = load_bank("arc")
+    answers = read_responses(write(irtbench("simulate", "--bank", "arc", "--models", 400).out)).to_frame()
+    assert answers.columns.equals(bank.benchmark_items) and answers.notna().all(axis=None)
+    assert (answers.mean() - bank.excluded["accuracy"]).abs().mean() < 0.02
+    drawn = simulate_responses(bank, random_abilities(400)).to_frame()
+    assert answers[bank.items.index].equals(drawn)
 
 
 @pytest.mark.parametrize(

@@ -407,6 +407,7 @@ def fit_cells(
     replicates: str = "observed",
     n_draws: int = 100,
     by: tuple[str, ...] = GROUPINGS,
+    null_from: beta.BetaFit | None = None,
     seed: int = 0,
 ) -> CellFits:
     """Fit a Beta-2PL in each cell, such as a cohort and an architecture. Cells under 5 models are left out.
@@ -420,6 +421,7 @@ def fit_cells(
         replicates: "bootstrap" gives each lineage a random Exp(1) weight, so that no cell ever empties.
             "null" draws scores from the pooled subtasks at each model's ability.
             "lineage null" keeps the pooled fit's residuals, and flips their sign lineage by lineage.
+        null_from: another fit of the same scores to build the nulls from, such as one with chance floors.
     """
     if method not in METHODS or replicates not in REPLICATES:
         raise InputError(
@@ -442,7 +444,7 @@ def fit_cells(
     if method == "study":
         phi, floor = np.full_like(phi, beta.JOINT_PRECISION), np.zeros_like(floor)
     terms_at = beta.tabulated_terms(phi, floor)
-    fit = partial(_fit_cell, scores, pooled, terms_at, method, replicates, by_lineage)
+    fit = partial(_fit_cell, scores, pooled, null_from or pooled, terms_at, method, replicates, by_lineage)
     tasks = zip(cells.values(), task_seeds(seed, len(cells)), strict=True)
     by_cell = run_tasks(fit, tasks, label=None if replicates == "observed" else f"{method} {replicates}")
     a, d, converged = (np.stack(parts, axis=1) for parts in zip(*by_cell, strict=True))
@@ -452,6 +454,7 @@ def fit_cells(
 def _fit_cell(
     scores: pd.DataFrame,
     pooled: beta.BetaFit,
+    null: beta.BetaFit,
     terms_at: beta.TermsAt,
     method: str,
     replicates: str,
@@ -464,9 +467,10 @@ def _fit_cell(
     clip = beta.JOINT_CLIP if method == "study" else beta.MARGINAL_CLIP
     x = np.ascontiguousarray(scores.loc[models.index]).clip(clip, 1 - clip)
     theta, weight = pooled.theta[models.index].to_numpy(), models["weight"].to_numpy()
-    slope, difficulty, phi = pooled.subtasks[["a", "b", "precision"]].to_numpy().T
+    slope, difficulty = pooled.subtasks[["a", "b"]].to_numpy().T
     intercept = -slope * difficulty
-    mean = expected_scores(pooled.subtasks, theta)
+    mean = expected_scores(null.subtasks, null.theta[models.index].to_numpy())
+    phi = null.subtasks["precision"].to_numpy()
 
     def replicate(factors: np.ndarray) -> beta.Scores:
         drawn, weights = x, weight

@@ -86,6 +86,7 @@ def fit_beta_marginal(
     floors: Mapping[str, float] | None = None,
     weights: pd.Series | None = None,
     lineages: pd.Series | None = None,
+    clip: float = MARGINAL_CLIP,
 ) -> BetaFit:
     """Slopes, difficulties and each subtask's precision, with ability integrated over N(0, 1).
 
@@ -97,8 +98,11 @@ def fit_beta_marginal(
         floors: each subtask's chance level.
         weights: how much each model counts.
         lineages: if given, adds lineage-robust standard errors: `se_a`, `se_b`, `se_log_precision`.
+        clip: scores of 0 and 1 move inwards by this much.
     """
-    x = _checked(scores, model).clip(MARGINAL_CLIP, 1 - MARGINAL_CLIP)
+    if not 0 < clip < 0.5:
+        raise InputError(f"`clip` must be between 0 and 0.5, not {clip}.")
+    x = _checked(scores, model).clip(clip, 1 - clip)
     w = np.ones(len(x)) if weights is None else weights[scores.index].to_numpy(float)
     data = Scores.of(x, w, shared_slope=model == "rasch")
     floor = pd.Series(0.0 if floors is None else floors, scores.columns, dtype=float).to_numpy()

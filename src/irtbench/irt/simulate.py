@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from irtbench.ability.accuracy import benchmark_chances
 from irtbench.bank.bank import Bank
 from irtbench.responses import Responses
 
@@ -39,3 +40,11 @@ def simulate_responses(bank: Bank, theta: pd.Series, *, seed: int = 0, missing: 
         if missing:
             block[rng.random(block.shape) < missing] = np.nan
     return Responses(values, theta.index, bank.items.index, domains=bank.items.get("domain"))
+
+
+def simulate_filtered(bank: Bank, theta: pd.Series, *, seed: int = 0, missing: float = 0.0) -> pd.DataFrame:
+    """Answers to the bank's filtered items, which have no curve, by model and item."""
+    rng, theta = np.random.default_rng([seed, 3]), theta.sort_index()
+    chances = pd.DataFrame(benchmark_chances(bank, theta.to_numpy()), theta.index, bank.benchmark_items)
+    chances = chances.drop(columns=bank.items.index)
+    return (chances > rng.random(chances.shape)).astype(float).mask(rng.random(chances.shape) < missing)

@@ -36,6 +36,7 @@ class Race(ShortTest[tuple[str, str]]):
 
     Attributes:
         remaining: the models that are still in.
+        n_judged: the items in the rounds that are over.
     """
 
     def __init__(
@@ -71,7 +72,7 @@ class Race(ShortTest[tuple[str, str]]):
         self._sampler = Sampler(self.design, [self._seed])
         self._looks = [int(n) for n in looks(self.design) if _FEWEST_ITEMS <= n < self.max_items]
         self._waiting: list[tuple[str, str]] = []  # of this round, and not handed out yet
-        self._n_judged = 0
+        self.n_judged = 0
         self._rows: list[tuple[Any, ...]] = []
 
     @property
@@ -132,8 +133,8 @@ class Race(ShortTest[tuple[str, str]]):
         cells = np.array([[steps[model, item] for item in items] for model in self.remaining])
         scores, retried = np.array(self._scores)[cells], np.isin(cells, list(self._retried))
         # The draws follow the models' mean score: items that they split on tell them apart.
-        self._sampler.learn(pd.DataFrame(scores[:, self._n_judged :]).mean().to_numpy()[None])
-        self._n_judged = len(items)
+        self._sampler.learn(pd.DataFrame(scores[:, self.n_judged :]).mean().to_numpy()[None])
+        self.n_judged = len(items)
         return self._judge(scores if self.design.higher_is_better else 1 - scores, retried)
 
     def _judge(self, scores: np.ndarray, retried: np.ndarray) -> str:

@@ -1,5 +1,6 @@
 """`irtbench race`: the run of `cat`, with a program for each model."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -48,7 +49,7 @@ def race(
         return Race(commands, benchmark.bank or benchmark.items, **goal, **benchmark.scoring)
 
     run = Run(live, load_benchmark(live), goal, commands, name=None)
-    run.ask(new_race, _progress)
+    run.ask(new_race, partial(_progress, {0}))
     result = _result(run)
     run.finish(result)
     _report(run.test, result, live.format)
@@ -57,12 +58,13 @@ def race(
         raise typer.Exit(NOT_SHOWN)
 
 
-def _progress(run: Run) -> str:
-    """Who is still in and, at the end of a round, the standings."""
+def _progress(shown: set[int], run: Run) -> str:
+    """Who is still in and, after a round that has not been `shown`, the standings."""
     race = run.test
     still_in = f"{len(race.remaining)} still in"
-    if race.pending or race.best is None or race.table["n_items"].sum() < race.n_items + race.n_skipped:
+    if race.n_judged in shown:
         return still_in
+    shown.add(race.n_judged)
     rivals = race.table[1:].loc[lambda table: table.index.isin(race.remaining), DIFFERENCE]
     gaps = [f"{name} {in_points(*gap)}" for name, *gap in rivals.itertuples()]
     return f"{still_in}: {', '.join([f'{race.best} leading', *gaps])}"

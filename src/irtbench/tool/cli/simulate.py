@@ -43,7 +43,7 @@ def simulate(
     """
     import pandas as pd
 
-    from irtbench.irt.simulate import random_abilities, random_bank, simulate_responses
+    from irtbench.irt.simulate import random_abilities, random_bank, simulate_filtered, simulate_responses
     from irtbench.tool.readers.long_table import check_size
 
     if bank is not None and (items or model):
@@ -53,19 +53,20 @@ def simulate(
     for path in files:
         check_table_path(path)
     loaded = None if bank is None else irtbench.load_bank(bank)
-    check_size(models, len(loaded) if loaded else items or _ITEMS, "The simulation")
+    check_size(models, len(loaded.benchmark_items) if loaded else items or _ITEMS, "The simulation")
     source = loaded or random_bank(items or _ITEMS, model or "3pl", seed=seed)
-    domain_of = source.items.get("domain")
-    if domain_of is None or domain_of.nunique() < 2:
-        arbitrary = [f"domain-{k % _DOMAINS + 1}" for k in range(len(source))]
-        domain_of = pd.Series(arbitrary, source.items.index, name="domain")
+    ids = source.benchmark_items
+    arbitrary = pd.Series([f"domain-{k % _DOMAINS + 1}" for k in range(len(ids))], ids, name="domain")
+    domain_of = arbitrary if source.domains is None else source.domains.reindex(ids)
     # The manual's examples write to answers.csv and groups.csv, which may be someone's real data.
     for path in files:
         mark = domain_of.dropna().min() if path == domains else "simulated-"
         replace_only_our_own(path, mark, "an earlier simulation")
     theta = random_abilities(models, seed=seed)
-    responses = simulate_responses(source, theta, seed=seed, missing=missing)
-    table = responses.to_frame().astype("Int8" if missing else "int8")
+    table = simulate_responses(source, theta, seed=seed, missing=missing).to_frame()
+    if len(source.excluded):
+        table = table.join(simulate_filtered(source, theta, seed=seed, missing=missing))[ids]
+    table = table.astype("Int8" if missing else "int8")
     if out is None:
         print_table(table, Format.csv)
     halves = pd.Series([("a", "b")[k % 2] for k in range(models)], theta.index, name="group")
@@ -73,4 +74,4 @@ def simulate(
         if target is not None:
             save_table(pd.DataFrame(content), target)
     written = f" Wrote {', '.join(map(str, files))}." if files else ""
-    say(f"Simulated {counted(models, 'model')} x {counted(len(source), 'item')}.{written}")
+    say(f"Simulated {counted(models, 'model')} x {counted(len(ids), 'item')}.{written}")

@@ -410,7 +410,7 @@ class LiveTest:
             self._tell(answer)
         finally:
             self.save()
-        if answer.correct is not None:  # A crash has no cost to report.
+        if answer.correct is not None and math.isnan(self.saved.cost()):  # A crash has no cost to report.
             self.test.check_costs()
 
     def save(self) -> None:
