@@ -22,7 +22,7 @@ _STAGING = re.compile(r"\.[0-9a-f]{12}\.partial")
 # Spreadsheets run a cell that starts like a formula. Such text is saved behind an apostrophe.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|$)")
-_LONGEST_ROW = 1 << 24  # in bytes; a cell may hold a whole prompt
+_LONGEST_ROW = 1 << 24  # in bytes
 
 
 @contextmanager
@@ -93,7 +93,7 @@ def decoded(data: bytes) -> bs4.UnicodeDammit:
 
 def csv_rows(text: str, separator: str) -> Iterator[list[str]]:
     """Rows one at a time, for a look at a few. `split_csv` reads a whole file."""
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_ROW))
+    csv.field_size_limit(2**31 - 1)  # a cell may hold a whole prompt
     return csv.reader((line[0] for line in _LINE.finditer(text)), delimiter=separator, skipinitialspace=True)
 
 
@@ -105,10 +105,10 @@ def split_csv(
     Returns the table, each row's number from 1, and by their numbers the ragged rows, which have another
     width. In the table those come last, cut or padded to fit. Blank rows are kept.
     """
-    ragged = {}
+    texts = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        ragged[row.number] = next(csv_rows(row.text, separator))
+        texts[row.number] = row.text
         return "skip"
 
     schema = pa.schema((str(k), pa.dictionary(pa.int32(), pa.string())) for k in range(width))
@@ -125,14 +125,15 @@ def split_csv(
             pyarrow.csv.ConvertOptions(column_types=schema),
         )
     except pa.ArrowInvalid as error:
-        raise InputError(f"{path} cannot be read as CSV ({error}). Is a quote left open?") from None
+        raise InputError(f"{path} has an open quote, or a row of over 16 MB ({error}).") from None
     # The last row is the blank one that was added, unless an open quote has swallowed it.
-    last = len(table) + len(ragged)
-    if last in ragged or table[-1][-1].as_py():
+    last = len(table) + len(texts)
+    if last in texts or table[-1][-1].as_py():
         raise InputError(f"{path}, row {last} opens a quote that is never closed. Close or remove it.")
-    numbers = np.arange(1, last + 1, dtype=np.int32)
+    table, numbers = table[:-1], np.arange(1, last, dtype=np.int32)
+    ragged = dict(zip(texts, csv_rows("\n".join([*texts.values(), ""]), separator), strict=False))
     if ragged:
-        fitted = [dict(zip(schema.names, row + [""] * width, strict=False)) for row in ragged.values()]
-        table = pa.concat_tables([table, pa.Table.from_pylist(fitted, schema)])
+        fitted = [[row[k] if k < len(row) else "" for row in ragged.values()] for k in range(width)]
+        table = pa.concat_tables([table, pa.table(fitted, schema=schema)])
         numbers = numbers[np.argsort(np.isin(numbers, list(ragged)), kind="stable")]
     return table, numbers, ragged

@@ -476,3 +476,31 @@ def test_a_few_domains_of_which_none_has_yet_collapsed(tmp_path, gate):
     scores = {"domain": list("abcde") * 200, "old": OLD * 10, "new": OLD * 10}
     pd.DataFrame(scores).rename_axis("item").to_csv(tmp_path / "scores.csv")
     assert (gate("old"), gate("old", "--cluster")) == ({"new": "pass"}, {"new": "undecided"})
+
+
+def test_runs_with_shuffled_options_are_models(write, tmp_path, accuracies):
+    write("question_id,pred,gold\nrecA,A,A\nrecB,A,B\n", "named/a.csv")
+    write("question_id,pred,gold\nrecA,C,C\nrecB,D,D\n", "named/b.csv")
+    assert accuracies(tmp_path / "named") == {"a": 0.5, "b": 1}
+    write("id,pred,gold\n0,A,A\n1,A,B\n", "numbered/a.csv")
+    write("id,pred,gold\n0,C,C\n1,D,D\n", "numbered/b.csv")
+    with pytest.raises(InputError, match="--model-column file"):
+        read_responses(tmp_path / "numbered")
+    assert accuracies(tmp_path / "numbered", model_column="file") == {"a": 0.5, "b": 1}
+    assert accuracies(write("id,epoch,pred,gold\n0,1,A,A\n0,2,A,B\n", "c.csv"), epoch="all") == {"c": 0.5}
+
+
+def test_one_question_in_two_spellings_refuses_no_table(write, accuracies):
+    table = "model,item,question,score\na,1,2+2,1\na,2,x,0\nb,1,2 + 2,1\nb,3,y,1\n"
+    assert accuracies(write(table)) == {"a": 0.5, "b": 1}
+
+
+def test_a_repeated_header_may_be_spaced_otherwise(write, accuracies):
+    assert accuracies(write("model,item,score\na,1,1\nmodel, item, score\nb, 1, 0\n")) == {"a": 1, "b": 0}
+
+
+def test_a_stray_quote_before_many_rows(write, accuracies):
+    rows = "".join(f"a,{k},1,{'x' * 10_000}\n" for k in range(2000))
+    assert accuracies(write(f'model,item,score,note\nb,0,0,say "hi\n{rows}')) == {"a": 1, "b": 0}
+    with pytest.raises(InputError, match="quote"):
+        read_responses(write(f'model,item,score,note\nb,0,0,"hi\n{rows}'))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,7 @@ class Bank:
         if self.weights is not None:
             object.__setattr__(self, "weights", _checked_weights(self.weights, self.benchmark_items))
 
-    @property
+    @cached_property
     def benchmark_items(self) -> pd.Index:
         """Every item of the benchmark, filtered ones included, sorted by id."""
         items = self.items.index.append(self.excluded.index).unique()

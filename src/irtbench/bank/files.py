@@ -192,8 +192,9 @@ def _read_cells(path: Path, text: str, key: str, *, strip: bool) -> pd.DataFrame
     above, separator = text.count("\n", 0, header.start()), header[1] or header[2] or ","
     width = len(next(csv_rows(text[header.start() :], separator)))
     table, lines, ragged = split_csv(path, "\n" * above + text[header.start() :], separator, width)
-    cells = table.to_pandas().set_axis(lines).sort_index()
-    cells = cells.map(lambda cell: unshield(cell.strip() if strip else cell)).astype(object)
+    columns = [column.cast("string").to_pylist() for column in table.columns]
+    plain = [[unshield(cell.strip() if strip else cell) for cell in column] for column in columns]
+    cells = pd.DataFrame(plain, columns=lines, dtype=object).T.sort_index()
     cells = cells[(cells != "").any(axis=1)]
     names = cells.iloc[0].tolist()
     for line, row in ragged.items():

@@ -33,7 +33,7 @@ class LongTable:
     Attributes:
         rows: the columns `model`, `item` and `score`, from 0 to 1 or NaN. Where known, also `trials` (of
             which the score is the mean), `failed` trials, `answer` and those of `_ITEM_FACTS`. A table may
-            add `task`, within which its ids count, and `asked`, its question or key in one spelling.
+            add `task`, within which its ids count, and its question and key in one spelling: `asked`, `gold`.
         source, lines: where the rows came from, for a message. A wide table's line makes many rows.
         totals: by model, the logs' own figures. None for a table, whose repeated rows need not be trials.
     """
@@ -159,11 +159,8 @@ def _name_items_by_task(rows: pd.DataFrame, choices: Choices, where: str) -> Non
 
 
 def ask_different_questions(rows: pd.DataFrame) -> bool:
-    """Whether most of the ids that recur stand for more than one question."""
-    if "asked" not in rows:
-        return False
-    asked = rows.groupby("item", observed=True)["asked"]
-    return (asked.nunique()[asked.count() > 1] > 1).mean() > 0.5
+    """Whether most ids stand for more than one question."""
+    return "asked" in rows and (rows.groupby("item", observed=True)["asked"].nunique() > 1).mean() > 0.5
 
 
 def _item_facts(rows: pd.DataFrame) -> dict[str, Any]:

@@ -66,7 +66,7 @@ def side_by_side(runs: Mapping[str, Responses]) -> Responses:
         known |= {ids.get(item, item): question for item, question in questions.items()}
         tables.append(LongTable(_rows(run).assign(model=name, item=items), name))
     rows = pd.concat(table.rows for table in tables)
-    if ask_different_questions(rows):
+    if ask_different_questions(rows[rows.duplicated("item", keep=False).to_numpy()]):
         raise InputError("The tables have different questions under the same ids. Run both on one data set.")
     if "weight" in rows and (unweighted := rows.groupby("item")["weight"].count() == 0).any():
         raise InputError(

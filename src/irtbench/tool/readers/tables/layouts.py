@@ -162,13 +162,20 @@ def _telling_part(
         by_file, by_folder = not repeated & GENERIC_NAMES and share_no_item(stems), share_no_item(folders)
     else:
         by_file, by_folder = not any(map(max(items, key=len).isdisjoint, items)), False
-        # A model's subjects may each number their items from 0. Unlike models, most then differ in length.
-        numbered = all(not task and item.isdecimal() for own in items for task, item in own)
-        lengths = [len(own) for own in items]
-        by_file &= not numbered or is_named_pair or 2 * lengths.count(max(lengths)) > len(lengths)
+        if all(not task and item.isdecimal() for own in items for task, item in own):
+            by_file &= not _may_be_subjects(list(tables.values()), is_named_pair)
     if by_file != by_folder or by_file and len(set(stems)) == 1:
         return "file" if by_file else "folder"
     raise InputError(
         f"{name_some(tables, 4)} have no column of models, and their paths do not settle whose they are. "
         "Give --model-column folder if each folder is a model, or --model-column file if each file's name is."
     )
+
+
+def _may_be_subjects(tables: list[pd.DataFrame], is_named_pair: bool) -> bool:
+    """Subjects may each number their items from 0. Unlike models, they then differ in keys or in length."""
+    firsts = [rows.reindex(columns=["item", "gold"]).drop_duplicates("item") for rows in tables]
+    keys = pd.concat(firsts).astype(object).groupby("item")["gold"]
+    lengths = [len(rows) for rows in firsts]
+    most_are_shorter = 2 * lengths.count(max(lengths)) <= len(lengths)
+    return (keys.nunique()[keys.count() > 1] > 1).mean() > 0.5 or most_are_shorter and not is_named_pair

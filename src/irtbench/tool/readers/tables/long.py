@@ -54,13 +54,10 @@ def read_long(sheet: Sheet, model: Column | None, item: Column | None, choices: 
     rows = rows.assign(**_scores(sheet, score, choices) if score else _compared(sheet, taken, choices))
     if choices.all_trials and rows["score"].hasnans:  # An empty score among trials is a trial that failed.
         rows["failed"] = rows["score"].isna() & rows.duplicated(list(ids), keep=False)
-    if not choices.item_column:
-        if text := sheet.find(columns.ITEM_TEXT, besides=[item]):
-            rows["text"] = text.texts()
-        # Files of one model's subjects may each count their items from 0. Their keys then differ too.
-        is_a_key = key and key.key not in ("key", "label") and (answer or key.key != "answer")
-        if asked := text or (key if is_a_key and not model else None):
-            rows["asked"] = asked.parsed(lambda cell: _plain(label(cell)) or None)
+    if not choices.item_column and (text := sheet.find(columns.ITEM_TEXT, besides=[item])):
+        rows = rows.assign(text=text.texts(), asked=text.parsed(lambda cell: _plain(label(cell)) or None))
+    if not model and key and key.key not in ("key", "label") and (answer or key.key != "answer"):
+        rows["gold"] = key.parsed(lambda cell: _plain(label(cell)) or None)
     if choices.details:
         rows = rows.assign(**{name: pd.Series(one, dtype=object) for name, one in _details(sheet).items()})
     return LongTable(rows, f"{sheet.name}, {sheet.unit}", sheet.lines)

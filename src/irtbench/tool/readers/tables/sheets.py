@@ -248,7 +248,7 @@ def records_sheet(path: Path, records: Iterable[tuple[str, Mapping[str, Any]]]) 
 
 def _csv_sheet(path: Path, known: Collection[str]) -> Sheet:
     notes: list[str] = []
-    text = files.read_text(path, notes.append)
+    text = files.read_text(path, notes.append).rstrip("\r\n")
     separators = [one for one in "\t;,| " if one == "\t" or one in text]  # A tab suits a single column.
     samples = {separator: _first_rows(csv_rows(text, separator)) for separator in separators}
 
@@ -271,7 +271,7 @@ def _csv_sheet(path: Path, known: Collection[str]) -> Sheet:
         coded = chunks.combine_chunks()
         columns.append(Column(name, np.array(coded.dictionary.to_pylist(), object), coded.indices.to_numpy()))
     # Rows are the lines of the file, unless a cell has a line break.
-    sheet = Sheet(str(path), columns, lines, "line" if len(lines) > text.count("\n") + 1 else "row")
+    sheet = Sheet(str(path), columns, lines, "line" if len(lines) > text.count("\n") else "row")
     sheet.notes += notes
     _keep_data_rows(sheet, start, ragged, has_title=start > min(samples[separator]))
     return sheet
@@ -367,18 +367,22 @@ def _keep_data_rows(sheet: Sheet, start: int, ragged: Rows, *, has_title: bool) 
     """Drop titles, the header on line `start` and its repeats, blank rows and comments. Sort the rest."""
     width, kept = len(sheet.columns), sheet.lines > start
     [header_row] = np.flatnonzero(sheet.lines == start)
-    for unwanted in ([""] * width, [column[header_row] for column in sheet.columns]):
-        pairs = zip(sheet.columns, unwanted, strict=True)
-        kept &= np.any([(column.cells != cell).take(column.codes) for column, cell in pairs], axis=0)
-    for row in np.flatnonzero(np.isin(sheet.lines, list(ragged)) & (sheet.lines > start)):
+    for unwanted in (itertools.repeat(""), (label(column[header_row]) for column in sheet.columns)):
+        rows = np.flatnonzero(kept)
+        for column, text in zip(sheet.columns, unwanted, strict=False):
+            matches = np.array([label(cell) == text for cell in column.cells])
+            if not len(rows := rows[matches[column.codes[rows]]]):
+                break
+        kept[rows] = False
+    for row in np.flatnonzero(np.isin(sheet.lines, list(ragged)) & (sheet.lines > start)).tolist():
         cells = ragged[sheet.lines[row]]
-        fault = f"{sheet.place(row)} has {len(cells)} cells, but the header has {width}."
-        if _width(cells) > width:
-            raise InputError(f"{fault} Name every column, and quote a cell that holds the separator.")
-        if not _width(cells) or len(cells) == 1 and label(cells[0]).startswith(("#", "```")):
+        if len(cells) == 1 and label(cells[0]).startswith(("#", "```")):
             kept[row] = False
-        if kept[row] and len(cells) < width:
-            sheet.short_row = sheet.short_row or fault
+        elif any(map(label, cells[width:])) or len(cells) < width and kept[row] and not sheet.short_row:
+            sheet.short_row = f"{sheet.place(row)} has {len(cells)} cells, but the header has {width}."
+            if len(cells) > width:
+                remedy = "Name every column, and quote a cell that holds the separator."
+                raise InputError(f"{sheet.short_row} {remedy}")
     if has_title:
         sheet.notes.append(f"{sheet.place(header_row)} is the header. What is above it was skipped.")
     order = np.argsort(sheet.lines, kind="stable")
