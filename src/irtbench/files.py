@@ -111,10 +111,12 @@ def split_csv(
         texts[row.number] = row.text
         return "skip"
 
+    data = bytearray(text, "utf-8")
+    data += b"\n" if text.endswith("\n") else b"\n\n"
     schema = pa.schema((str(k), pa.dictionary(pa.int32(), pa.string())) for k in range(width))
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(text.encode() + b"\n\n"),
+            pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=schema.names, block_size=_LONGEST_ROW, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,

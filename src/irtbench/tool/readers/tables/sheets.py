@@ -248,7 +248,7 @@ def records_sheet(path: Path, records: Iterable[tuple[str, Mapping[str, Any]]]) 
 
 def _csv_sheet(path: Path, known: Collection[str]) -> Sheet:
     notes: list[str] = []
-    text = files.read_text(path, notes.append).rstrip("\r\n")
+    text = files.read_text(path, notes.append)
     separators = [one for one in "\t;,| " if one == "\t" or one in text]  # A tab suits a single column.
     samples = {separator: _first_rows(csv_rows(text, separator)) for separator in separators}
 
@@ -271,7 +271,7 @@ def _csv_sheet(path: Path, known: Collection[str]) -> Sheet:
         coded = chunks.combine_chunks()
         columns.append(Column(name, np.array(coded.dictionary.to_pylist(), object), coded.indices.to_numpy()))
     # Rows are the lines of the file, unless a cell has a line break.
-    sheet = Sheet(str(path), columns, lines, "line" if len(lines) > text.count("\n") else "row")
+    sheet = Sheet(str(path), columns, lines, "line" if len(lines) > text.count("\n", 0, -1) else "row")
     sheet.notes += notes
     _keep_data_rows(sheet, start, ragged, has_title=start > min(samples[separator]))
     return sheet
