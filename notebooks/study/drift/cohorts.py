@@ -1,4 +1,9 @@
-"""Xu's study of subtasks in four cohorts by four architectures, and explanations other than drift."""
+"""Xu's study of subtasks in four cohorts by four architectures, and explanations other than drift.
+
+`study_fits` fits a Beta-2PL to each of the sixteen cells. `replicate` gives the main statistic: Spearman's
+correlation between two cohorts', or two architectures', order of the subtasks by difficulty and by slope.
+The package computes it, in `irtbench.invariance.drift_agreement`.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

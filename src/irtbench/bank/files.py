@@ -185,6 +185,7 @@ def _read_table(path: Path, key: str, checksums: Mapping[str, Any] | None) -> pd
 
 def _read_cells(path: Path, text: str, key: str, *, strip: bool) -> pd.DataFrame:
     """The cells as text, indexed by line. The header is the first line that has a cell `key`."""
+    # The groups are the separator before that cell, and the one after it.
     header = re.search(rf'(?im)^(?:[^\r\n]*([,;\t]))?[ "]*{key}[ "]*(?:([,;\t])|\r?$)', text)
     if header is None:
         raise InputError(f"{path} needs a column headed {key!r}. Restore it, or fit again.")
@@ -198,7 +199,8 @@ def _read_cells(path: Path, text: str, key: str, *, strip: bool) -> pd.DataFrame
     cells = cells[(cells != "").any(axis=1)]
     names = cells.iloc[0].tolist()
     for line, row in ragged.items():
-        if line in cells.index and any(names[len(row) :]) or "".join(row[width:]).strip():
+        too_short = line in cells.index and any(names[len(row) :])
+        if too_short or "".join(row[width:]).strip():
             raise InputError(f"{path}, line {line} has {len(row)} cells under {width} headings.")
     return cells.iloc[1:].set_axis(names, axis=1).drop(columns="", errors="ignore")
 

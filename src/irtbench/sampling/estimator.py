@@ -105,7 +105,7 @@ class Sample:
         mean = self._average(totals)
         estimate = mean.clip(seen, seen + left)
         variance, epoch_error = self._variance(totals, mean), self._epoch_error()
-        one_miss = self._average(left + self.weight, power=2)
+        one_miss = self._average(left + self.weight, power=2)  # m, which is 1 / n for a plain mean
 
         def reach(side: int, room: np.ndarray) -> np.ndarray:
             growth = self._growth(side, estimate, one_miss)
@@ -133,10 +133,14 @@ class Sample:
         return self.draws.prediction * (1 - self.draws.prediction) - self.scores * (1 - self.scores)
 
     def _growth(self, side: int, estimate: np.ndarray, one_miss: np.ndarray) -> np.ndarray:
-        """k, below (`side` 0) or above: Wilson's, or what the draws allow for a surprise if that is more."""
-        wilson = (1 - 2 * side) * (2 * estimate - 1) * one_miss
+        """k: how fast the variance grows as the truth moves below (`side` 0) or above the estimate.
+
+        It is that of a binomial share, as in Wilson's interval, or more if the draws would seldom meet the
+        answers that were predicted wrongly, which `Draws.surprise` measures.
+        """
+        wilson = (2 * estimate - 1 if side == 0 else 1 - 2 * estimate) * one_miss
         surprise = self._average(self.draws.surprise[:, :, side], power=2)
-        growth = np.maximum(np.minimum(surprise, _SURPRISE_SHARE * surprise), wilson)
+        growth = np.maximum(np.where(surprise > 0, _SURPRISE_SHARE * surprise, surprise), wilson)
         # Graded scores need not vary less as their mean nears 0 or 1.
         graded = self._average(self.scores * (1 - self.scores)) / np.maximum(estimate * (1 - estimate), 1e-12)
         return np.where(growth < 0, growth * (1 - graded).clip(0), growth)
@@ -324,8 +328,9 @@ class Estimates:
 
         Its width changes slowly, so it is worked out at each look, and kept until the next.
         """
-        size, counts = len(self.design.items), looks(self.design)
-        latest, which = np.unique(counts[counts.searchsorted(self.at, side="right") - 1], return_inverse=True)
+        size, times = len(self.design.items), looks(self.design)
+        latest, which = np.unique(times[times.searchsorted(self.at, side="right") - 1], return_inverse=True)
+        # From here the shapes are (tests, latest looks, steps).
         end = np.where(latest < size, latest, latest // size * size)[:, None]
         used = (end - size <= sample.steps) & (sample.steps < end)  # in later epochs, the last whole round
         stands_for = used * (sample.step_weights + 1e-30) / sample.draws.probability[:, None]
