@@ -343,7 +343,7 @@ def _m_step_on_scale(
     At the solution these two cancel. Newton's method therefore starts from the items with the change of
     scale undone, where its step then vanishes, and the solution does not depend on how many steps it takes.
     """
-    stretch = 1 if settings.shared_slope else abs(unit)
+    stretch = 1 if settings.shared_slope else abs(unit)  # a reversal happens once, and is not undone
     start = _rescaled(items, -origin / stretch, 1 / stretch)
     if restart:
         others = _rescaled(_OTHER_STARTS, -origin / unit, 1 / unit)

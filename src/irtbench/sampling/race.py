@@ -168,7 +168,11 @@ class Race(ShortTest[tuple[str, str]]):
         return LIMIT_REACHED if n_items == self.max_items else ""
 
     def _mean_gap(self, gaps: np.ndarray) -> Limits:
-        """The full run's mean of gaps from -1 to 1, by row, taken as scores that are predicted as 1/2."""
+        """By row, the full run's mean of these gaps between two models, with its limits.
+
+        A gap from -1 to 1 is rescaled to a score from 0 to 1, so that `Sample.accuracy` gives the interval.
+        The bank does not predict gaps, so each is expected to be 0, which is a score of 1/2.
+        """
         draws = self._sampler.draws
         weight = self.design.weights[draws.items]
         unpredicted = replace(
