@@ -16,7 +16,6 @@ from irtbench.bank.bank import Bank
 from irtbench.calibration.calibrate import calibrate
 from irtbench.calibration.filters import FILTERS, MIN_MODELS
 from irtbench.comparison.noise import noise_split
-from irtbench.comparison.pairs import short_tests
 from irtbench.comparison.ranks import standings
 from irtbench.errors import InputError, IrtbenchWarning, counted, name_some, warn
 from irtbench.invariance.groups import group_labels, require_group
@@ -143,7 +142,6 @@ class Audit:
             accuracy_without_suspects=without,
             rank_without_suspects=rank_without.astype("Int64"),
         )
-        table.loc[short_tests(responses), ["accuracy_low", "accuracy_high"]] = np.nan
         if self.groups is not None:
             table["group"] = self.groups
         table = table.sort_values(["linked_group", "rank"], kind="stable")

@@ -451,7 +451,7 @@ def _ability(test: Any, bank: "irtbench.Bank") -> dict[str, Any]:
     import pandas as pd
 
     from irtbench.ability.person_fit import person_fit
-    from irtbench.ability.scorecard import percentiles
+    from irtbench.ability.suitability import percentiles
 
     low, high = test.interval
     row = {"theta": test.theta, "se": test.se, "low": low, "high": high, "range": test.range}
